@@ -143,22 +143,15 @@ TFOPS_INLINE V Exchange([[maybe_unused]] V v, [[maybe_unused]] LanePartners part
 #endif
 }
 
-#ifdef TFOPS_ISA_AVX2
-TFOPS_INLINE __m256i FirstWords(int64_t count) {
-  return __m256i(Vec<int32_t>{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count));
-}
-#endif
-
 // Loads `count` lanes, from 0 to all, and zeroes the rest. It touches no memory beyond them.
 template <typename T>
 TFOPS_INLINE Vec<T> LoadFirst(const T* from, int64_t count) {
   static_assert(sizeof(T) % 4 == 0);
-  [[maybe_unused]] const int64_t words = count * int64_t{sizeof(T) / 4};
 #ifdef TFOPS_ISA_AVX512
+  const int64_t words = count * int64_t{sizeof(T) / 4};
   return Vec<T>(_mm512_maskz_loadu_ps(static_cast<__mmask16>((1u << words) - 1), from));
-#elif defined(TFOPS_ISA_AVX2)
-  return Vec<T>(_mm256_maskload_ps(reinterpret_cast<const float*>(from), FirstWords(words)));
 #else
+  // AVX2 has a masked load, but under qemu it faults on the lanes that it leaves out.
   Vec<T> v = {};
   TFOPS_UNROLL
   for (int lane = 0; lane < kLanes<T>; ++lane) {
