@@ -2,6 +2,7 @@
 #ifndef TFOPS_CC_CONV_BLOCK_H_
 #define TFOPS_CC_CONV_BLOCK_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -13,8 +14,7 @@ namespace tfops::conv {
 
 // Of the 8 MiB that a thread may use, the rest is left for what the threads share.
 inline constexpr int64_t kMostScratchBytes = 6 * kMiB;
-// A block of groups keeps its filter, and one window, to this many elements each, and so well
-// inside that.
+// To stay well inside that, a block of groups keeps its filter and one window to this size each.
 inline constexpr int64_t kMostWindowElements = 128 * kKiB;
 
 // The channels that a pass reads and writes in each group. Only the input gradient swaps them.
@@ -23,6 +23,11 @@ struct Channels {
       : groups(problem.groups),
         sources(pass == Pass::kInputGradient ? problem.group_outputs : problem.group_inputs),
         targets(pass == Pass::kInputGradient ? problem.group_inputs : problem.group_outputs) {}
+
+  // How many groups go in a block of about `width` channels.
+  int64_t GroupsWithin(int64_t width) const {
+    return EvenPart(groups, width / std::max(sources, targets));
+  }
 
   int64_t groups;
   int64_t sources;
@@ -48,8 +53,7 @@ struct Block {
   }
 };
 
-// The patches of one box, starting at the block's first channels. T is const in the filter
-// gradient.
+// The patches of one box, from the block's first channels on. T is const in the filter gradient.
 template <typename T>
 struct BoxPatch {
   Patch<const T> source;

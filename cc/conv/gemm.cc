@@ -1,15 +1,12 @@
-// Implicit GEMM, which serves every geometry: pixels by (tap, channel) times the filter, and for
-// the filter gradient (tap, channel) by pixels times the output gradient. No im2col matrix is
-// built.
+// Implicit GEMM, which serves every geometry without an im2col matrix: pixels by (tap, channel)
+// times the filter, and for the filter gradient (tap, channel) by pixels times the output gradient.
 #include <algorithm>
 #include <memory>
 
 #include "cc/base/workspace.h"
 #include "cc/conv/algorithms.h"
-#include "cc/conv/correlation_plan.h"
 #include "cc/conv/cost.h"
 #include "cc/conv/indirection.h"
-#include "cc/conv/reduction_plan.h"
 
 namespace tfops::conv {
 namespace {
@@ -25,11 +22,8 @@ constexpr int64_t kChunkTargets = 128;
 constexpr int64_t kBatchBytes = 128 * kKiB;
 // Its tables of pointers stay in L1.
 constexpr int64_t kMostBatchPixels = 1024;
-
-// Narrow groups go several to a block, so that staging copies whole cache lines.
-int64_t GroupsPerBlock(const Channels& channels) {
-  return EvenPart(channels.groups, 128 / std::max(channels.sources, channels.targets));
-}
+// Narrow groups share a block of this many channels, so that staging copies whole cache lines.
+constexpr int64_t kBlockChannels = 128;
 
 // Whether the sum runs two bfloat16 terms a step. The two are neighbouring channels, or in the
 // filter gradient neighbouring pixels of a row.
@@ -47,7 +41,7 @@ class GemmCorrelator final : public Correlator<T> {
       : kernels_(simd::KernelsFor<GemmKernels<T>>(isa)),
         paired_(SumsPairs(problem, pass, isa)),
         channels_(paired_ ? WithPairedSources(problem, pass) : problem, pass),
-        groups_(GroupsPerBlock(channels_)),
+        groups_(channels_.GroupsWithin(kBlockChannels)),
         panel_(ChoosePanelWidth(kernels_, channels_.targets)),
         chunk_(groups_ > 1 ? RoundUp(channels_.targets, panel_)
                            : EvenPart(channels_.targets, kChunkTargets, panel_)) {}
@@ -213,7 +207,7 @@ class GemmReducer final : public Reducer<T> {
                  taps_ > 64 ? 1 : 16),
         channels_.sources);
     const bool whole = block.sources == channels_.sources && block.targets == channels_.targets;
-    block.groups = whole ? GroupsPerBlock(channels_) : 1;
+    block.groups = whole ? channels_.GroupsWithin(kBlockChannels) : 1;
     blocking.unit = {1, 16, panel};
     blocking.tasks_per_thread = 4;
     blocking.granule = {1, 1, paired_ ? 2 : 1};

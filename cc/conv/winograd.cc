@@ -2,14 +2,13 @@
 // task transforms its tiles, runs one GEMM over the channels for each position, and transforms
 // back, so transformed tiles never leave the caches.
 #include <algorithm>
-#include <cmath>
 #include <memory>
 #include <numeric>
 
 #include "cc/base/workspace.h"
 #include "cc/conv/algorithms.h"
-#include "cc/conv/cost.h"
 #include "cc/conv/indirection.h"
+#include "cc/conv/winograd_choice.h"
 #include "cc/conv/winograd_kernel.h"
 
 namespace tfops::conv {
@@ -52,15 +51,12 @@ struct Matrices {
   Slot<T> slot;
 };
 
-// Narrow groups go several to a block, so that the transforms have whole vectors.
-int64_t GroupsPerBlock(const Channels& channels) {
-  return EvenPart(channels.groups, 64 / std::max(channels.sources, channels.targets));
-}
+// Narrow groups share a block of this many channels, so that the transforms have whole vectors.
+constexpr int64_t kBlockChannels = 64;
 
-// How the forward pass and the input gradient are cut. Tile counts are multiples of the products' 6
-// rows.
+// How the forward pass and the input gradient are cut.
 struct Cut {
-  int64_t tiles;  // In a batch.
+  int64_t tiles;  // In a batch: a multiple of the products' 6 rows.
   int64_t least_tiles;
   int64_t sources;  // In a piece of the filter.
   int64_t targets;
@@ -72,8 +68,6 @@ constexpr Cut kSmallFilterCut = {36, 18, 64, 64};
 // A large one would come from memory, which is slower than transforming it again. So each task does
 // that, in pieces small enough for L2, and spreads the cost over more tiles.
 constexpr Cut kLargeFilterCut = {72, 72, 32, 32};
-// In a batch of the filter gradient.
-constexpr int64_t kReductionTiles = 64;
 
 template <typename T>
 class WinogradCorrelator final : public Correlator<T> {
@@ -82,7 +76,7 @@ class WinogradCorrelator final : public Correlator<T> {
       : kernels_(simd::KernelsFor<GemmKernels<T>>(isa)),
         transforms_(simd::KernelsFor<WinogradKernels<T>>(isa).variants[variant]),
         channels_(problem, pass),
-        groups_(GroupsPerBlock(channels_)),
+        groups_(channels_.GroupsWithin(kBlockChannels)),
         panel_(ChoosePanelWidth(kernels_, channels_.targets)) {
     const int64_t filter_bytes = transforms_.positions() * channels_.sources * channels_.targets *
                                  channels_.groups * kSizeOf<T>;
@@ -281,7 +275,7 @@ class WinogradReducer final : public Reducer<T> {
     blocking.pixels = kReductionTiles * m * m;
     blocking.least_split_pixels = 192 * m * m;
     blocking.block = {
-        GroupsPerBlock(channels_),
+        channels_.GroupsWithin(kBlockChannels),
         std::min(EvenPart(channels_.sources, transforms_.positions() > 36 ? side / 2 : side, 16),
                  channels_.sources),
         std::min(EvenPart(channels_.targets, side, panel), channels_.targets)};
@@ -401,90 +395,12 @@ class WinogradReducer final : public Reducer<T> {
   Channels channels_;
 };
 
-double CountTiles(const Problem& problem, Pass pass, int64_t m) {
-  const Phase phase = MakePhases(problem, pass)[0];
-  const Point lattice = phase.LatticeSize();
-  return Times(problem.batch, Volume(phase.Each(&AxisPhase::lattices)), lattice[0],
-               CeilDiv(lattice[1], m), CeilDiv(lattice[2], m));
-}
-
-// Larger tiles save more work and amplify rounding more. This keeps the expected error in float32
-// to 60% of the 2e-5 that is promised. It grows as the root of the longest chain of additions: a
-// slice of the sum, then the slices, of which the filter gradient's splits take at most a quarter
-// each.
-bool IsAccurate(const Problem& problem, Pass pass, const WinogradTransforms<float>& variant) {
-  constexpr double kErrorPerAddition = 1.8e-8;
-  constexpr double kTransformAdditions = 16;
-  const bool reduces = pass == Pass::kFilterGradient;
-  const double terms =
-      reduces ? CountTiles(problem, pass, variant.outputs) : Times(Channels(problem, pass).sources);
-  const double chain = std::min(terms, 64.0) + terms / (reduces ? 4 * 32 : 32);
-  // Outputs that read only padding share their tile's error, and add nothing to set it against.
-  double dilution = 1;
-  for (const Axis& axis : problem.axes) {
-    const int64_t reached =
-        std::min(axis.input * axis.filter, axis.input + (axis.filter - 1) * axis.dilation);
-    dilution *= std::max(1.0, Times(axis.output) / Times(reached));
-  }
-  return variant.amplification * kErrorPerAddition *
-             std::sqrt((chain + kTransformAdditions) *
-                       std::min(dilution, Times(variant.outputs, variant.outputs))) <=
-         1.2e-5;
-}
-
-double VariantCost(const Problem& problem, Pass pass, simd::Isa isa,
-                   const WinogradTransforms<float>& variant) {
-  const Channels channels(problem, pass);
-  const int64_t lanes = VectorLanes(problem, isa);
-  const double tiles = CountTiles(problem, pass, variant.outputs);
-  const int64_t vectors = CeilDiv(channels.targets, lanes);
-  const double filter_vectors = Times(channels.groups, channels.sources, vectors);
-  const double products =
-      pass == Pass::kFilterGradient
-          ? filter_vectors * tiles / kReductionTiles * ProductCycles(kReductionTiles, vectors)
-          : Times(tiles, channels.groups, vectors, ProductCycles(Times(channels.sources), vectors));
-  // A transform takes about 4 cycles for each vector that it makes or takes in.
-  const int64_t tile_vectors =
-      CeilDiv(problem.input_channels(), lanes) + CeilDiv(problem.output_channels(), lanes);
-  return Times(variant.positions(),
-               1.1 * products + 4 * Times(tiles, tile_vectors) + 4 * filter_vectors);
-}
-
-struct Choice {
-  int variant = -1;
-  double cost = 0;
-};
-
-Choice ChooseVariant(const Problem& problem, Pass pass, simd::Isa isa) {
-  Choice best;
-  for (int i = 0; i < kWinogradVariants; ++i) {
-    const WinogradTransforms<float>& variant =
-        simd::KernelsFor<WinogradKernels<float>>(isa).variants[i];
-    if (problem.Each(&Axis::filter) != Point{1, variant.taps, variant.taps}) continue;
-
-    if (!IsAccurate(problem, pass, variant)) continue;
-    const double cost = VariantCost(problem, pass, isa, variant);
-    if (best.variant < 0 || cost < best.cost) best = {i, cost};
-  }
-  return best;
-}
-
 }  // namespace
-
-Result<double> WinogradCost(const Problem& problem, Pass pass, simd::Isa isa) {
-  if (problem.Each(&Axis::stride) != Point{1, 1, 1}) return Error("it needs strides of 1");
-  const Point filter = problem.Each(&Axis::filter);
-  if (filter != Point{1, 3, 3} && filter != Point{1, 5, 5})
-    return Error("it needs a 3 x 3 or 5 x 5 filter");
-  const Choice choice = ChooseVariant(problem, pass, isa);
-  if (choice.variant < 0) return Error("the sums are too long for it to keep the error bound");
-  return choice.cost;
-}
 
 Result<std::unique_ptr<Plan>> PlanWinograd(const Problem& problem, Pass pass,
                                            const Machine& machine) {
   return PlanWith<WinogradCorrelator, WinogradReducer>(
-      problem, pass, machine, ChooseVariant(problem, pass, machine.isa).variant);
+      problem, pass, machine, ChooseWinogradVariant(problem, pass, machine.isa)->variant);
 }
 
 }  // namespace tfops::conv
