@@ -14,9 +14,17 @@ std::string ToString(const Shape& shape) {
 }
 
 bool Compatible(const Shape& a, const Shape& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](int64_t x, int64_t y) {
-    return x == y || x == kUnknownSize || y == kUnknownSize;
-  });
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), SizesAgree);
+}
+
+bool IsKnown(const Shape& shape) {
+  return std::find(shape.begin(), shape.end(), kUnknownSize) == shape.end();
+}
+
+int64_t ElementsIn(const Shape& shape, size_t begin, size_t end) {
+  int64_t elements = 1;
+  for (size_t axis = begin; axis < end; ++axis) elements *= shape[axis];
+  return elements;
 }
 
 Status CheckShape(const char* name, const Shape& shape) {

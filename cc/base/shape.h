@@ -2,6 +2,7 @@
 #ifndef TFOPS_CC_BASE_SHAPE_H_
 #define TFOPS_CC_BASE_SHAPE_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -20,8 +21,16 @@ inline constexpr int64_t kMaxElements = int64_t{1} << 48;
 // As in "[2,?,3]".
 std::string ToString(const Shape& shape);
 
-// Whether the two could be the same shape, once all is known.
+// Whether the two could be the same, once all is known.
+constexpr bool SizesAgree(int64_t a, int64_t b) {
+  return a == b || a == kUnknownSize || b == kUnknownSize;
+}
 bool Compatible(const Shape& a, const Shape& b);
+
+bool IsKnown(const Shape& shape);
+
+// The product of the sizes of axes [begin, end), in a known shape that CheckShape has passed.
+int64_t ElementsIn(const Shape& shape, size_t begin, size_t end);
 
 // Refuses negative sizes, and shapes whose known, non-zero sizes multiply past kMaxElements. After
 // it, no product of the sizes overflows, even in an empty tensor.

@@ -25,9 +25,8 @@ void ForEachBlock(const Strided& matrix, int64_t pitch, Visit visit) {
   }
 }
 
-// Walks down a matrix whose columns are contiguous, and prefetches each next stretch of rows; at
-// the end, the start of the columns that follow. Runs this short never wake the hardware's
-// prefetcher.
+// Walks down a matrix whose columns are contiguous, in runs too short to wake the hardware's
+// prefetcher. It fetches each next stretch of rows, and at the end the columns that follow.
 template <typename Visit>
 void ForEachStretch(const std::byte* first, const Strided& matrix, int64_t bytes, Visit visit) {
   constexpr int64_t kRows = 64;

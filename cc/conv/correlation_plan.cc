@@ -211,8 +211,7 @@ class CorrelationPlan final : public Plan {
     return patches;
   }
 
-  // Phases vary fastest after channels, since they read the same sources and interleave their
-  // targets.
+  // Phases vary fastest after channels: they read the same sources, and interleave their targets.
   Task TaskAt(int64_t index) const {
     const int64_t target_block = TakeDigit(index, target_blocks());
     const int64_t group_block = TakeDigit(index, group_blocks_);

@@ -1,9 +1,8 @@
 // The driver of the forward pass and the input gradient, for every fast algorithm.
 //
 // It cuts the phases into tasks of (batch of boxes, block of channels), stages each task's sources,
-// hands them to the algorithm's Correlator, and writes the targets back. Tasks share no target, and
-// their cut may follow the thread count, so a Correlator's order of summation must not depend on
-// it.
+// hands them to the algorithm's Correlator, and writes the targets back. Tasks share no target.
+// Their cut may follow the thread count, so a Correlator's order of summation must not follow it.
 #ifndef TFOPS_CC_CONV_CORRELATION_PLAN_H_
 #define TFOPS_CC_CONV_CORRELATION_PLAN_H_
 
@@ -97,8 +96,7 @@ class Correlator {
     int64_t most_shared_bytes;
     Staging staging = Staging::kPadded;
     bool paired_sources = false;  // Sources, and their channels, are as in WithPairedSources.
-    bool looks_ahead =
-        false;  // The driver queues what it will touch next, for the products to prefetch.
+    bool looks_ahead = false;     // The driver queues what comes next for the products to prefetch.
   };
 
   virtual ~Correlator() = default;
@@ -106,8 +104,7 @@ class Correlator {
   virtual Algorithm algorithm() const = 0;
   virtual Blocking blocking() const = 0;
 
-  // The filter is packed in pieces: a block of groups, by a chunk of targets, by a slice of the
-  // sum.
+  // A piece of the packed filter is a block of groups by a chunk of targets by a slice of the sum.
   virtual int64_t Slices(const Phase& phase) const = 0;
   virtual int64_t PieceElements(const Phase& phase) const = 0;
   virtual void Pack(const FilterReader<T>& filter, const Phase& phase, Range groups, Range targets,

@@ -1,6 +1,5 @@
 // Depthwise convolution and narrow groups, where GEMM would leave most lanes idle. The usual shapes
-// run on the row kernels of depthwise_kernel.h, straight from the tensors. lanewise.cc has the
-// rest.
+// run straight from the tensors on the row kernels of depthwise_kernel.h, the rest in lanewise.cc.
 #include <algorithm>
 #include <array>
 #include <memory>

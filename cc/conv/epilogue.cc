@@ -110,10 +110,9 @@ Result<EpilogueProblem> MakeEpilogueProblem(const Shape& gradient, const Shape& 
                                             Activation activation, DType dtype) {
   const Result<size_t> axis = EpilogueChannelAxis(gradient, output, layout, spatial_rank);
   if (!axis.ok()) return axis.status();
-  EpilogueProblem problem = {dtype, activation, 1, gradient[*axis], 1};
-  for (size_t i = 0; i < *axis; ++i) problem.outer *= gradient[i];
-  for (size_t i = *axis + 1; i < gradient.size(); ++i) problem.inner *= gradient[i];
-  return problem;
+  if (!IsKnown(gradient)) return Error("every size must be known, got ", ToString(gradient));
+  return EpilogueProblem{dtype, activation, ElementsIn(gradient, 0, *axis), gradient[*axis],
+                         ElementsIn(gradient, *axis + 1, gradient.size())};
 }
 
 int64_t EpilogueWorkspaceBytes(const EpilogueProblem& problem) {

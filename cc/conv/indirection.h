@@ -9,8 +9,7 @@
 
 namespace tfops::conv {
 
-// Calls visit(first source pixel read, target pixel) for each target of the box, in row-major
-// order.
+// Calls visit(first source pixel read, target pixel) for each target of the box, row by row.
 template <typename T, typename Visit>
 void ForEachTarget(const Phase& phase, const BoxPatch<T>& box, Visit visit) {
   Point step;

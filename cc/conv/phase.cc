@@ -9,8 +9,7 @@ namespace tfops::conv {
 namespace {
 
 // Takes a phase whose targets are `target.shift` apart, and read sources `stride` apart with taps
-// `dilation` apart. Targets that lie a whole number of dilations apart in the source share a
-// lattice.
+// `dilation` apart. Targets whose sources lie a whole number of dilations apart share a lattice.
 AxisPhase SplitIntoLattices(AxisPhase phase, int64_t stride, int64_t dilation) {
   if (phase.taps <= 1) dilation = stride;  // A lone tap reads nothing in between.
   const int64_t common = std::gcd(stride, dilation);

@@ -152,8 +152,7 @@ Status CheckOutputGradient(const Shape& gradient, const Shape& output, const Sha
 Result<Problem> MakeProblem(const Shape& input, const Shape& filter, const Attributes& attributes,
                             DType dtype) {
   TFOPS_RETURN_IF_ERROR(OutputShape(input, filter, attributes).status());
-  if (!std::all_of(input.begin(), input.end(), Known) ||
-      !std::all_of(filter.begin(), filter.end(), Known)) {
+  if (!IsKnown(input) || !IsKnown(filter)) {
     return Error("every size must be known", Describe(input, filter, attributes));
   }
 
@@ -162,7 +161,7 @@ Result<Problem> MakeProblem(const Shape& input, const Shape& filter, const Attri
   problem.dtype = dtype;
   problem.layout = attributes.layout;
   problem.activation = attributes.activation;
-  for (size_t i = 0; i < at.batch_rank; ++i) problem.batch *= input[i];
+  problem.batch = ElementsIn(input, 0, at.batch_rank);
   problem.group_inputs = filter[at.spatial_rank];
   problem.groups = problem.group_inputs == 0 ? 1 : input[at.channels] / problem.group_inputs;
   problem.group_outputs = filter.back() / problem.groups;

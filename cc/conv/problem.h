@@ -40,8 +40,8 @@ struct Axis {
   int64_t dilation = 1;
   int64_t pad_before = 0;
 
-  // The input position that an output position reads through a tap. Padding lies outside [0,
-  // input).
+  // The input position that an output position reads through a tap. In the padding it is negative,
+  // or `input` and up.
   constexpr int64_t Source(int64_t position, int64_t tap) const {
     return position * stride + tap * dilation - pad_before;
   }

@@ -120,8 +120,7 @@ class ReductionPlan final : public Plan {
                       DensePitch(tiling_.source_size(), Pitch(input_channels.size()))};
     Patch<T> gradient = {scratch_.gradients.In(scratch), {}, {}};
     const bool clipped = blocking_.staging == Staging::kClipped;
-    // A lone box has no pitch to share. Groups would start their vectors anywhere, and read past
-    // the end.
+    // A lone box has no pitch to share. Groups start their vectors anywhere, so could overrun.
     const bool lone = blocking_.staging == Staging::kPaddedUnlessPointwise && boxes.size() == 1 &&
                       problem_.groups == 1;
 

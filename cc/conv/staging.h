@@ -103,8 +103,7 @@ class Images {
   int64_t Offset(const Window& window, const Point& index, int64_t channel) const;
   int64_t Stride(const Window& window, int axis) const;
 
-  // Calls visit(matrix in the tensor, its place in the patch) for all of the window but its
-  // padding.
+  // Calls visit(matrix in the tensor, its place in the patch) for the window less its padding.
   template <typename Visit>
   void ForEachRow(const Window& window, Range channels, const Patch<T>& patch, Visit visit) const;
 

@@ -18,13 +18,13 @@ Point ChooseBox(const Phase& phase, int64_t pixels, const Point& granule) {
   return box;
 }
 
-}  // namespace
-
 Point WholeGranules(const Point& size, const Point& granule) {
   Point rounded;
   for (int i = 0; i < kAxes; ++i) rounded[i] = RoundUp(size[i], granule[i]);
   return rounded;
 }
+
+}  // namespace
 
 Tiling::Tiling(const Phase& phase, int64_t images, int64_t pixels, const Point& granule)
     : phase_(phase), granule_(granule), box_size_(ChooseBox(phase, pixels, granule)) {

@@ -24,8 +24,6 @@ struct Box {
   Window target;  // Never outside the image.
 };
 
-Point WholeGranules(const Point& size, const Point& granule);
-
 class Tiling {
  public:
   // A batch has about `pixels` targets, and boxes start at multiples of `granule`.
@@ -37,7 +35,6 @@ class Tiling {
 
   // Upper bounds, in whole granules.
   int64_t batch_pixels() const { return batch_boxes_ * Volume(box_size_); }
-
   Point source_size() const { return phase_.SourceSize(box_size_); }
   int64_t source_pixels() const;  // Of a batch.
 

@@ -1,20 +1,13 @@
 #include "cc/gather/problem.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
+
+#include "cc/base/integer.h"
 
 namespace tfops::gather {
 namespace {
 
-bool Agree(int64_t a, int64_t b) { return a == b || a == kUnknownSize || b == kUnknownSize; }
-
 int64_t Rank(const Shape& shape) { return static_cast<int64_t>(shape.size()); }
-
-int64_t Product(const Shape& shape, int64_t begin, int64_t end) {
-  return std::accumulate(shape.begin() + begin, shape.begin() + end, int64_t{1},
-                         std::multiplies<>());
-}
 
 std::string Describe(const Shape& params, const Shape& indices) {
   return Concat(" (params ", ToString(params), ", indices ", ToString(indices), ")");
@@ -50,7 +43,7 @@ Result<Attributes> Normalize(const Shape& params, const Shape& indices, Attribut
     return refuse("axis must not be a batch axis, got axis ", axis, " with batch_dims ",
                   batch_dims);
   }
-  if (!std::equal(params.begin(), params.begin() + batch_dims, indices.begin(), Agree)) {
+  if (!std::equal(params.begin(), params.begin() + batch_dims, indices.begin(), SizesAgree)) {
     return refuse("with batch_dims ", batch_dims,
                   ", params and indices must agree in that many leading sizes");
   }
@@ -74,7 +67,7 @@ Result<Shape> OutputShape(const Shape& params, const Shape& indices, const Attri
 }
 
 Status CheckOutputGradient(const Shape& gradient, const Shape& output) {
-  if (std::equal(gradient.begin(), gradient.end(), output.begin(), output.end(), Agree)) return {};
+  if (Compatible(gradient, output)) return {};
   return Error("grad must have the shape of the gather's output, ", ToString(output), ", got ",
                ToString(gradient));
 }
@@ -82,17 +75,16 @@ Status CheckOutputGradient(const Shape& gradient, const Shape& output) {
 Result<Problem> MakeProblem(const Shape& params, const Shape& indices,
                             const Attributes& attributes) {
   TFOPS_RETURN_IF_ERROR(OutputShape(params, indices, attributes).status());
-  if (std::count(params.begin(), params.end(), kUnknownSize) > 0 ||
-      std::count(indices.begin(), indices.end(), kUnknownSize) > 0) {
+  if (!IsKnown(params) || !IsKnown(indices)) {
     return Error("every size must be known", Describe(params, indices));
   }
   const Attributes at = *Normalize(params, indices, attributes);
   Problem problem;
-  problem.batch = Product(params, 0, at.batch_dims);
-  problem.outer = Product(params, at.batch_dims, at.axis);
+  problem.batch = ElementsIn(params, 0, at.batch_dims);
+  problem.outer = ElementsIn(params, at.batch_dims, at.axis);
   problem.limit = params[at.axis];
-  problem.count = Product(indices, at.batch_dims, Rank(indices));
-  problem.inner = Product(params, at.axis + 1, Rank(params));
+  problem.count = ElementsIn(indices, at.batch_dims, indices.size());
+  problem.inner = ElementsIn(params, at.axis + 1, params.size());
   problem.mode = at.mode;
   problem.axis = at.axis;
   problem.indices_shape = indices;
@@ -102,9 +94,7 @@ Result<Problem> MakeProblem(const Shape& params, const Shape& indices,
 Status BadIndex(const Problem& problem, int64_t position, int64_t index) {
   Shape subscripts = problem.indices_shape;
   for (auto subscript = subscripts.rbegin(); subscript != subscripts.rend(); ++subscript) {
-    const int64_t size = *subscript;
-    *subscript = position % size;
-    position /= size;
+    *subscript = TakeDigit(position, *subscript);
   }
   const int64_t least = problem.mode == Mode::kNegative ? -problem.limit : 0;
   const bool meant_from_end = index < 0 && index >= -problem.limit;

@@ -26,9 +26,7 @@ Result<Shape> OutputShape(const Shape& input, Direction direction) {
 
 Result<Problem> MakeProblem(const Shape& input, Direction direction, int64_t element_bytes) {
   TFOPS_RETURN_IF_ERROR(OutputShape(input, direction).status());
-  if (std::count(input.begin(), input.end(), kUnknownSize) > 0) {
-    return Error("every size must be known, got shape ", ToString(input));
-  }
+  if (!IsKnown(input)) return Error("every size must be known, got shape ", ToString(input));
   if (element_bytes < 1 || element_bytes > 16 || (element_bytes & (element_bytes - 1)) != 0) {
     return Error("elements must have 1, 2, 4, 8 or 16 bytes, got ", element_bytes);
   }
