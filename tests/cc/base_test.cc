@@ -56,7 +56,7 @@ TEST(DType, Float16RoundsToNearestEven) { ExpectRoundsToNearestEven<Float16>(0x7
 TEST(DType, BFloat16RoundsToNearestEven) { ExpectRoundsToNearestEven<BFloat16>(0x7f80); }
 
 TEST(Executor, RunsEachTaskOnceOnAWorkerOfItsOwn) {
-  for (const int threads : {1, 2, 7, 64}) {
+  for (const int threads : kThreadCounts) {
     for (const int count : {0, 1, 5, 1000}) {
       TestExecutor executor(threads);
       std::vector<int> runs(count);
@@ -72,7 +72,7 @@ TEST(Executor, RunsEachTaskOnceOnAWorkerOfItsOwn) {
 }
 
 TEST(Executor, StartsTheSecondLoopWhenTheFirstHasFinished) {
-  for (const int threads : {1, 2, 7, 64}) {
+  for (const int threads : kThreadCounts) {
     for (const auto& [first_count, second_count] : {std::pair{1, 100}, {100, 3}, {0, 5}, {5, 0}}) {
       TestExecutor executor(threads);
       std::atomic<int> firsts = 0;

@@ -1,5 +1,4 @@
-// Runs one pass of a convolution on guarded, junk-filled memory, and holds it against the
-// definition.
+// Runs one pass of a convolution on guarded, junk-filled memory, and holds it to the definition.
 #ifndef TFOPS_TESTS_CC_CONV_SUPPORT_H_
 #define TFOPS_TESTS_CC_CONV_SUPPORT_H_
 

@@ -9,8 +9,6 @@
 namespace tfops::conv {
 namespace {
 
-constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
-                                DType::kBFloat16};
 constexpr std::array kLayouts = {Layout::kChannelsLast, Layout::kChannelsFirst};
 
 TEST(Conv, NaiveMatchesAWorkedExample) {
@@ -65,16 +63,11 @@ TEST(Conv, DepthwiseCases) {
     for (const int64_t size : {7, 14, 54}) {
       for (const int64_t filter : {3, 4}) {
         ForEachPoint({2, 2, 2}, [&](const Point& choice) {
-          const Problem problem = *Layer{batch,
-                                         {size, size},
-                                         {filter, filter},
-                                         32,
-                                         32 << choice[0],
-                                         1 + choice[1],
-                                         choice[2],
-                                         1,
-                                         32}
-                                       .ToProblem();
+          Layer layer = {batch, {size, size}, {filter, filter}, 32, 32 << choice[0]};
+          layer.stride = 1 + choice[1];
+          layer.pad = choice[2];
+          layer.groups = 32;
+          const Problem problem = *layer.ToProblem();
           if (batch * size < 1000) return CheckAllAlgorithms(problem, Data::kIntegers, {2});
           for (const Pass pass : kPasses) {
             const PassTester<float> tester(problem, pass, Data::kIntegers);
@@ -103,7 +96,7 @@ TEST(Conv, ManyBlocks) {
                                      {5, {33, 33}, {3, 3}, 24, 24, 1, 6, 6},
                                      {1, {12, 12}, {3, 3}, 300, 200, 1, 1, 1, 2}};
   for (const Layer& layer : layers) {
-    CheckAllAlgorithms(*layer.ToProblem(), Data::kNormal, {1, 2, 7, 64});
+    CheckAllAlgorithms(*layer.ToProblem(), Data::kNormal, kThreadCounts);
     for (const Layout layout : kLayouts) {
       CheckAllAlgorithms(*layer.ToProblem(DType::kBFloat16, layout), Data::kNormal, {3});
     }
@@ -128,7 +121,7 @@ TEST(Conv, SmallLayersAtEveryThreadCount) {
                              {3, {37, 40}, {5, 5}, 3, 17, 2, 2},
                              {3, {30, 31}, {3, 3}, 37, 37, 1, 1, 1, 37},
                              {2, {19, 20}, {3, 3}, 36, 36, 1, 2, 2, 9}}) {
-    CheckAllAlgorithms(*layer.ToProblem(), Data::kNormal, {1, 2, 7, 64});
+    CheckAllAlgorithms(*layer.ToProblem(), Data::kNormal, kThreadCounts);
     CheckAllAlgorithms(*layer.ToProblem(DType::kBFloat16, Layout::kChannelsFirst), Data::kNormal,
                        {7});
   }

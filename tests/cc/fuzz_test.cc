@@ -9,7 +9,8 @@
 #include <numeric>
 #include <random>
 
-#include "cc/gather/problem.h"
+#include "cc/conv/epilogue.h"
+#include "cc/gather/gradient.h"
 #include "cc/layout/problem.h"
 #include "tests/cc/conv_support.h"
 
@@ -128,6 +129,22 @@ TEST_F(Fuzz, Gathers) {
     EXPECT_EQ(problem->output_elements(), Elements(output));
     const Result<Shape> inferred = OutputShape(ForgetSome(params), ForgetSome(indices), attributes);
     EXPECT_TRUE(inferred.ok() && Compatible(*inferred, output)) << inferred.status().message();
+    const gather::GradientPlan plan(*problem, static_cast<DType>(Below(4)), simd::Isa::kGeneric,
+                                    1 + static_cast<int>(Below(64)));
+    EXPECT_GE(plan.workspace_bytes(), 0);
+  }
+}
+
+TEST_F(Fuzz, Epilogues) {
+  for (int valid = 0; valid < 5000 && !HasFailure();) {
+    const Shape gradient = Numbers(3 + Below(4));
+    const auto problem = MakeEpilogueProblem(gradient, Below(10) == 0 ? Numbers(4) : gradient,
+                                             static_cast<conv::Layout>(Below(2)), Number(),
+                                             conv::Activation::kRelu, DType::kFloat32);
+    if (!problem.ok()) continue;
+    ++valid;
+    EXPECT_EQ(problem->outer * problem->channels * problem->inner, Elements(gradient));
+    EXPECT_GE(EpilogueWorkspaceBytes(*problem), 0);
   }
 }
 

@@ -105,7 +105,10 @@ TEST(Gather, MovesRowsOfEverySize) {
 TEST(Gather, MatchesTheDefinitionInEveryMode) {
   for (const Mode mode : kModes) {
     for (const Problem& problem : Problems(mode)) {
-      EXPECT_TRUE(Gathers(problem, 3)) << problem.count << " of " << problem.limit;
+      for (const int threads : kThreadCounts) {
+        EXPECT_TRUE(Gathers(problem, threads))
+            << problem.count << " of " << problem.limit << " on " << threads;
+      }
     }
   }
 }
@@ -122,7 +125,7 @@ TEST(Gather, StreamsLargeOutputs) {
 TEST(GatherGradient, SumsInOrderAtAnyThreadCount) {
   for (const Mode mode : kModes) {
     for (const Problem& problem : Problems(mode)) {
-      for (const int threads : {1, 5}) {
+      for (const int threads : kThreadCounts) {
         EXPECT_TRUE(Scatters<float>(problem, simd::SupportedIsas().back(), threads))
             << problem.count << " into " << problem.limit << " on " << threads;
       }
@@ -151,7 +154,7 @@ TEST(Gather, NamesTheFirstBadIndexAtAnyThreadCount) {
       "indices[149,998] = -9223372036854775808 is not in [0, 10), the range of axis 0 of params";
   std::vector<float> params(10);
   std::vector<float> output(problem.count);
-  for (const int threads : {1, 2, 7}) {
+  for (const int threads : kThreadCounts) {
     TestExecutor executor(threads);
     EXPECT_EQ(
         Gather(problem, 4, params.data(), {indices.data(), 8}, output.data(), executor).message(),

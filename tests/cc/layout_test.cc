@@ -59,11 +59,12 @@ TEST(Convert, CoversEveryBlock) {
       {0, 5, 5, 4},       {2, 5, 0, 4},      {3, 64, 23001, 4},  {3, 23008, 64, 4},
       {5, 3, 300000, 4},  {2, 300, 1024, 2}, {1, 1030, 2048, 4}, {1, 9, 1 << 20, 1},
       {1, 257, 33001, 1}, {1, 4101, 128, 16}};
-  for (const Problem& p : problems) {
+  for (size_t i = 0; i < problems.size(); ++i) {
+    const Problem& p = problems[i];
     const GuardedBuffer<uint8_t> input(p.batch * p.rows * p.columns * p.element_bytes);
     const GuardedBuffer<uint8_t> output(input.size());
     FillAtRandom(input);
-    TestExecutor executor(3);
+    TestExecutor executor(kThreadCounts[i % kThreadCounts.size()]);
     Convert(p, input.data(), output.data(), simd::SupportedIsas().back(), executor);
     int64_t wrong = 0;
     const uint8_t* from = input.data();

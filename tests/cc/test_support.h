@@ -1,10 +1,11 @@
-// Threads and memory for the core's tests.
+// Threads, dtypes and memory for the core's tests.
 #ifndef TFOPS_TESTS_CC_TEST_SUPPORT_H_
 #define TFOPS_TESTS_CC_TEST_SUPPORT_H_
 
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstring>
 #include <functional>
 #include <new>
@@ -12,10 +13,17 @@
 #include <utility>
 #include <vector>
 
+#include "cc/base/dtype.h"
 #include "cc/base/executor.h"
 #include "cc/base/integer.h"
 
 namespace tfops {
+
+// One, the usual, one that divides nothing, and more than most problems have tasks.
+inline const std::vector<int> kThreadCounts = {1, 2, 7, 64};
+
+inline constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
+                                       DType::kBFloat16};
 
 // Starts a thread for each job.
 class TestExecutor final : public Executor {
