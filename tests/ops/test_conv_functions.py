@@ -24,6 +24,7 @@ TWINS = [
     ("conv2d", [[2, 9, 10, 4], [3, 2, 4, 5]], [(2, 3), b"VALID"]),
     ("conv2d", [[2, 9, 10, 4], [4, 4, 4, 5]], [np.array([1, 2, 3, 1]), "SAME"]),
     ("conv2d", [[2, 9, 10, 4], [3, 3, 4, 5]], [[2], PAIRS]),
+    ("conv2d", [[2, 9, 10, 4], [3, 3, 4, 5]], [[1, 4 / 2, 4 / 2, 1], "SAME"]),
     ("conv2d", [[2, 3, 16, 16, 32], [3, 3, 32, 32]], [None, "SAME"]),
     ("conv3d", [[2, 5, 6, 7, 3], [2, 3, 3, 3, 4]], [[1, 1, 2, 3, 1], "SAME"]),
     ("conv3d", [[2, 5, 6, 7, 3], [2, 3, 3, 3, 4]], [[1] * 5, "VALID"]),
@@ -144,6 +145,44 @@ class AdditionsTest(TestCase):
             tfops.conv2d_transpose(dy, w, x.shape, 2, 1, dilations=2),
             conv.by_definition(x, w, dy)[1],
         )
+
+    @parameterized.parameters(
+        (tfops.conv1d_transpose, [2, 4, 6], [3, 5, 6], [8, 5]),
+        (tfops.conv2d_transpose, [2, 4, 4, 6], [3, 3, 5, 6], [8, 7, 5]),
+        (tfops.conv3d_transpose, [2, 1, 4, 4, 6], [1, 3, 3, 5, 6], [2, 8, 7, 5]),
+    )
+    def test_a_batch_of_minus_one_is_the_inputs(self, transpose, dy, w, sizes):
+        dy, w, shape = self.integers(dy), self.integers(w), tf.constant([-1, *sizes])
+        expected = transpose(dy, w, [2, *sizes], 2)
+
+        def written_out(dy):
+            return transpose(dy, w, [-1, *sizes], 2)
+
+        def passed(dy, shape):
+            return transpose(dy, w, shape, 2)
+
+        self.assertAllEqual(written_out(dy), expected)
+        for known in ([None, *dy.shape[1:]], None):
+            traced = tf.function(written_out, [tf.TensorSpec(known)], autograph=False)
+            self.assertEqual(traced.get_concrete_function().output_shapes[1:], sizes)
+            self.assertAllEqual(traced(dy), expected)
+        for length in (len(shape), None):
+            specs = [tf.TensorSpec(dy.shape), tf.TensorSpec([length], tf.int32)]
+            traced = tf.function(passed, specs, autograph=False)
+            self.assertAllEqual(traced(dy, shape), expected)
+            with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "out_backprop must have"):
+                traced(dy, [3, *sizes])
+
+    @parameterized.parameters(lambda x: tf.shape(x)[0], lambda x: -1)
+    def test_a_compiled_transpose_of_a_batch_that_depends_on_data(self, batch):
+        dy, w = self.integers([6, 4, 2]), self.integers([3, 5, 2])
+
+        def function(dy):
+            kept = tf.boolean_mask(dy, dy[:, 0, 0] > 0)
+            return tfops.conv1d_transpose(kept, w, [batch(kept), 8, 5], 2)
+
+        compiled = tf.function(function, jit_compile=True, autograph=False)
+        compare(compiled, function, [dy], gradients=False)
 
     def test_lists_arrays_and_variables(self):
         self.assertAllEqual(

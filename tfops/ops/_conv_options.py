@@ -97,12 +97,17 @@ def check_algorithm(algorithm: str) -> None:
 
 def _integers(name: str, value: Any, least: int) -> list[int]:
     try:
-        values = [operator.index(item) for item in (value if _is_sequence(value) else [value])]
+        values = [_integer(item) for item in (value if _is_sequence(value) else [value])]
     except TypeError:
         raise ValueError(f"{name} must be an int or a sequence of ints, got {value!r}") from None
     if not all(least <= item <= _LARGEST for item in values):
         raise ValueError(f"{name} must be between {least} and {_LARGEST}, got {value!r}")
     return values
+
+
+def _integer(value: Any) -> int:
+    # TensorFlow takes a float too, such as `size / 2`.
+    return int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
 
 
 def _is_sequence(value: Any) -> bool:

@@ -25,6 +25,11 @@ def sizes_of(tensor: tf.Tensor) -> Sizes:
 
 def read_sizes(name: str, shape: Any) -> Sizes | tf.Tensor:
     """A caller's shape argument as sizes, or as a vector if even its length is unknown."""
+    return checked_sizes(name, parse_sizes(name, shape))
+
+
+def parse_sizes(name: str, shape: Any) -> Sizes | tf.Tensor:
+    """As `read_sizes`, but the sizes may be any integers."""
     if not isinstance(shape, list) and tf.is_tensor(shape):
         shape = tf.convert_to_tensor(shape)
         if shape.dtype not in (tf.int32, tf.int64) or shape.shape.rank not in (1, None):
@@ -36,9 +41,15 @@ def read_sizes(name: str, shape: Any) -> Sizes | tf.Tensor:
         inferred = tf.fill(shape, 0).shape if static is None else static
         shape = [shape[axis] if size is None else size for axis, size in enumerate(inferred)]
     try:
-        sizes = [size if isinstance(size, int) else _read_size(size) for size in shape]
+        return [size if isinstance(size, int) else _read_size(size) for size in shape]
     except (AttributeError, TypeError):
         raise ValueError(f"{name} must be a sequence of integers, got {shape!r}") from None
+
+
+def checked_sizes(name: str, sizes: Sizes | tf.Tensor) -> Sizes | tf.Tensor:
+    """Refuses what can be seen to be wrong while tracing. The ops check the rest."""
+    if not isinstance(sizes, list):
+        return sizes
     known = [size for size in sizes if isinstance(size, int) and size != 0]
     if min(known, default=0) < 0 or math.prod(known) > _MOST_ELEMENTS:
         raise ValueError(

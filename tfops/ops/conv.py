@@ -180,7 +180,10 @@ def convolve(
     name: str | None = None,
 ) -> tf.Tensor:
     """A convolution of any rank."""
-    x, filters, bias = as_tensors(input=x, filters=filters, bias=bias)
+    if bias is None:
+        x, filters = as_tensors(input=x, filters=filters)
+    else:
+        x, filters, bias = as_tensors(input=x, filters=filters, bias=bias)
     if activation is None:
         return _conv_passes.forward(x, filters, options, bias, name=name)
     function = keras.activations.get(activation)

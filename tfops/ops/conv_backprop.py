@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfops.ops import _conv_passes
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._operands import as_tensors
-from tfops.ops._shapes import read_sizes, shape_carrier, sizes_of
+from tfops.ops._shapes import Sizes, checked_sizes, parse_sizes, read_sizes, shape_carrier, sizes_of
 
 
 @tf.autograph.experimental.do_not_convert
@@ -29,7 +29,7 @@ def conv2d_transpose(
         input: A tensor of the shape that `conv2d` gives for an input of `output_shape`.
         filters: `[height, width, output channels / groups, input channels]`.
         output_shape: The result's shape, as a list or a tensor; or its spatial sizes alone, if
-            there is one group.
+            there is one group. A batch size of -1 stands for the input's.
         strides, padding, data_format, dilations, name, algorithm: As in `conv2d`.
 
     Example:
@@ -136,19 +136,36 @@ def convolve_transposed(
 ) -> tf.Tensor:
     """A transposed convolution of any rank."""
     dy, filters = as_tensors(input=dy, filters=filters)
-    sizes = read_sizes(shape_name, shape)
-    if isinstance(sizes, list) and len(sizes) == options.rank:
+    sizes = parse_sizes(shape_name, shape)
+    if not isinstance(sizes, list):
+        sizes = tf.concat([_batch_size(sizes[:1], dy), sizes[1:]], 0)
+    elif len(sizes) >= options.rank + 2:
+        sizes = [_batch_size(sizes[0], dy), *sizes[1:]]
+    elif len(sizes) == options.rank:
         sizes = _with_batch_and_channels(sizes, dy, filters, options)
-    elif isinstance(sizes, list) and len(sizes) < options.rank + 2:
+    else:
         raise ValueError(
             f"{shape_name} must have {options.rank} or {options.rank + 2} entries, got {sizes}"
         )
-    return _conv_passes.input_gradient(shape_carrier(sizes, dy.dtype), filters, dy, options, name)
+    carrier = shape_carrier(checked_sizes(shape_name, sizes), dy.dtype)
+    return _conv_passes.input_gradient(carrier, filters, dy, options, name)
+
+
+def _batch_size(given: Any, dy: tf.Tensor) -> Any:
+    """Takes -1 for the batch size of `dy`, as stock TensorFlow does with oneDNN."""
+    if isinstance(given, int) and given != -1:
+        return given
+    # A scalar has no batch size, and the op will refuse it.
+    actual = tf.shape(dy, tf.int64)[0] if dy.shape.rank is None else (sizes_of(dy) or [0])[0]
+    if isinstance(given, int):
+        return actual
+    # Not tf.where, through which XLA cannot bound a batch size that depends on data.
+    return tf.maximum(given, -given * actual)
 
 
 def _with_batch_and_channels(
-    spatial: list[Any], dy: tf.Tensor, filters: tf.Tensor, options: ConvOptions
-) -> list[Any]:
+    spatial: Sizes, dy: tf.Tensor, filters: tf.Tensor, options: ConvOptions
+) -> Sizes:
     rank = options.rank + 2
     if filters.shape.rank not in (None, rank):
         raise ValueError(f"the filter must have rank {rank}, got {filters.shape}")
