@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfops
+from tfops.ops.gather_slices import gradient_slices
 from tfops.testing import assert_close, compare
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -246,6 +247,16 @@ def test_graphs_with_unknown_shapes_match_eager(seed, run_time_axis):
         assert_close(actual, expected)
 
 
+@pytest.mark.parametrize(("batch_dims", "rank"), [(0, 4), (1, 3), (-1, 3)])
+def test_a_run_time_axis_keeps_the_rank(batch_dims, rank):
+    with tf.Graph().as_default():
+        params = tf.compat.v1.placeholder(tf.float32, [None, 7, 5])
+        indices = tf.compat.v1.placeholder(tf.int32, [None, 2])
+        axis = tf.compat.v1.placeholder(tf.int32, [])
+        for table in (params, tf.Variable(tf.ones([2, 7, 5]))):
+            assert tfops.gather(table, indices, axis=axis, batch_dims=batch_dims).shape.rank == rank
+
+
 def test_a_run_time_axis_is_checked():
     forward = tf.function(lambda axis: tfops.gather(tf.ones([2, 3]), [0], axis=axis))
     backward = tf.function(lambda axis: tfops.gather_backprop([2, 3], [0], tf.ones([3, 1]), axis))
@@ -295,6 +306,22 @@ def test_half_types_round_once(dtype, total, mode):
     assert_close(rows.indices, [1])
     assert_close(rows.values, [[total]], atol=0, rtol=0)
     assert_close(columns, [[0, total]], atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("limit", [9, 2**44])
+def test_traced_slices_merge_duplicates_at_a_cost_that_follows_the_indices(limit, compiled):
+    # No machine has a byte for each of 2^44 rows.
+    @tf.function(jit_compile=compiled, autograph=False)
+    def merge(indices, grad):
+        slices = gradient_slices(tf.constant([limit], tf.int64), indices, grad, "zero")
+        return slices.indices, slices.values
+
+    last = limit - 1
+    indices = tf.constant([3, last, 3, -1, 0, last, 3, limit], tf.int64)
+    rows, values = merge(indices, tf.constant([1, 2, 4, 8, 16, 32, 64, 128], tf.bfloat16))
+    assert_close(rows, [3, last, 3, 0, 0, last, 3, last])
+    assert_close(values, [69, 34, 0, 16, 0, 0, 0, 0], atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("dtype", [tf.complex64, tf.complex128])

@@ -43,6 +43,10 @@ class VectorizedTest(TestCase):
         inputs = [self.integers([3, 4, 2, 5], dtype), self.integers([3, 4, 6], "int32")]
         self.check(lambda params, indices: tfops.gather(params, indices, **options), inputs, mapped)
 
+    def test_half_gradients_of_a_large_table(self):
+        indices = tf.constant([[7, 4999, 7], [0, 0, 0], [3, 2, 1]])
+        self.check(tfops.gather, [self.integers([3, 5000, 2], "bfloat16"), indices], (1,))
+
     def test_traced_half_gradients_round_once(self):
         gradient = tf.function(with_gradients(lambda x, i: tfops.gather(x, i, mode="zero")))
         indices = tf.constant([1, 7, -1] * 5000)

@@ -187,9 +187,14 @@ def _fold(
     with tf.control_dependencies([valid]):
         before, after = params_shape[:axis], params_shape[axis + 1 :]
         merged = [tf.reduce_prod(before[batch_dims:]), params_shape[axis], tf.reduce_prod(after)]
+    output_shape = tf.concat([before, tf.shape(indices)[batch_dims:], after], 0)
+    # Shape inference cannot see that the two slices together have a fixed length.
+    if params_shape.shape[0] and indices.shape.rank is not None:
+        output_rank = params_shape.shape[0] - 1 + indices.shape[batch_dims:].rank
+        output_shape = tf.ensure_shape(output_shape, [output_rank])
     return (
         tf.concat([before[:batch_dims], merged], 0),
-        tf.concat([before, tf.shape(indices)[batch_dims:], after], 0),
+        output_shape,
         {"axis": batch_dims + 1, "batch_dims": batch_dims, "mode": mode},
     )
 

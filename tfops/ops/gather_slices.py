@@ -7,6 +7,9 @@ import tensorflow as tf
 from tfops.ops._dispatch import raw_ops
 from tfops.ops._shapes import carrier_like, shape_carrier
 
+# Sorting costs about as much for each index as filling this many entries of a table.
+_TABLE_ROWS_PER_INDEX = 128
+
 
 def gradient_slices(
     params_shape: tf.Tensor, indices: tf.Tensor, grad: Any, mode: str
@@ -47,14 +50,29 @@ def _with_blanks(
 
     `tf.vectorized_map` cannot stack results whose sizes depend on the indices.
     """
-    count = tf.size(rows, tf.int64)
+    count = tf.size(rows)
     nearest = tf.maximum(tf.minimum(rows, limit - 1), 0)
-    slots = tf.range(count)
-    if merge:
-        first = tf.math.unsorted_segment_min(slots, nearest, tf.maximum(limit, 1))
-        slots = tf.gather(first, nearest)
+    slots = _first_positions(nearest, limit) if merge else tf.range(count)
     slots = tf.where(rows == nearest, slots, -1)
     sums = raw_ops.tfops_gather_grad(carrier_like(values), slots, values, mode="zero")
     # An empty table has no row for a blank to name.
-    kept = count * tf.minimum(limit, 1)
+    kept = count * tf.cast(limit > 0, tf.int32)
     return sums[:kept], nearest[:kept]
+
+
+def _first_positions(rows: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
+    """For each of `rows`, where that row first occurs. The cost follows their number."""
+    count = tf.size(rows)
+
+    def by_table(keys: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.math.unsorted_segment_min(tf.range(count), keys, size), keys)
+
+    def by_sorting() -> tf.Tensor:
+        # Numbers the distinct rows from 0, so that a table of `count` entries will do.
+        ordered, order = tf.math.top_k(rows, count)
+        changes = tf.not_equal(ordered, tf.concat([ordered[:1], ordered[:-1]], 0))
+        numbers = tf.cumsum(tf.cast(changes, tf.int32))
+        return by_table(tf.math.unsorted_segment_sum(numbers, order, count), count)
+
+    small = limit <= _TABLE_ROWS_PER_INDEX * tf.cast(count, tf.int64)
+    return tf.cond(small, lambda: by_table(rows, tf.maximum(limit, 1)), by_sorting)
