@@ -71,6 +71,20 @@ def test_an_algorithm_says_why_it_declines(core, conv, reason):
         checks.exact(core, conv)
 
 
+@pytest.mark.parametrize(
+    ("error", "remedy"),
+    [
+        pytest.param(35, "an nvcc that the driver supports", id="InsufficientDriver"),
+        pytest.param(209, "compute capability 7.5 or later", id="NoKernelImageForDevice"),
+        pytest.param(222, "driver, or rebuild tfops with CUDAARCHS", id="UnsupportedPtxVersion"),
+    ],
+)
+def test_a_build_that_does_not_suit_the_machine_says_what_to_do(core, error, remedy):
+    core.library.tfops_fail_next_launch(error)
+    with pytest.raises(CoreError, match=f"built with CUDA 13.0, could not launch .*{remedy}"):
+        checks.exact(core, Conv((1, 8, 4), (3, 4, 4)))
+
+
 def test_saved_results_are_tensorflows():
     for op in saved.OPS:
         for kept, fresh in zip(saved.load(op), saved.in_tensorflow(op), strict=True):

@@ -30,10 +30,11 @@ constexpr int64_t kGuardBytes = kMiB;
 std::map<const char*, Allocation> allocations;
 std::map<const void*, int64_t> raised_shared_limits;
 const char* last_error = "";
+cudaError_t next_launch_error = cudaSuccess;
 
-cudaError_t Fail(const char* rule) {
+cudaError_t Fail(const char* rule, cudaError_t error = cudaErrorUnknown) {
   last_error = rule;
-  return cudaErrorUnknown;
+  return error;
 }
 
 // Device memory is accessible only while one of these lives, so host code that reads it crashes.
@@ -80,6 +81,9 @@ cudaError_t RaiseSharedLimit(const void* kernel, int bytes) {
 
 cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
                    const std::function<void()>& body) {
+  if (next_launch_error != cudaSuccess) {
+    return Fail("a test asked for this", std::exchange(next_launch_error, cudaSuccess));
+  }
   const dim3 grid = config.gridDim;
   const dim3 block = config.blockDim;
   if (grid.y != 1 || grid.z != 1 || block.y != 1 || block.z != 1 || block.x % kLanes != 0) {
@@ -174,6 +178,8 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 extern "C" {
 
 void tfops_emulate(int architecture, Order order) { settings = {architecture, order}; }
+
+void tfops_fail_next_launch(cudaError_t error) { next_launch_error = error; }
 
 // Names a kernel that has not been launched since the last call, or returns null.
 const char* tfops_idle_kernel() {

@@ -31,7 +31,13 @@ inline dim3 threadIdx, blockIdx, blockDim;
 
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
-enum cudaError_t : uint8_t { cudaSuccess, cudaErrorUnknown };
+enum cudaError_t : uint16_t {
+  cudaSuccess = 0,
+  cudaErrorInsufficientDriver = 35,
+  cudaErrorNoKernelImageForDevice = 209,
+  cudaErrorUnsupportedPtxVersion = 222,
+  cudaErrorUnknown = 999
+};
 enum cudaFuncAttribute : uint8_t { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaMemcpyKind : uint8_t {
   cudaMemcpyHostToDevice,
