@@ -12,6 +12,12 @@
 #include "cc/base/integer.h"
 #include "cc/cuda/context.h"
 
+// Otherwise every kernel would compile to the trap in Enter, which ends all of a process's GPU
+// work.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
+#error "tfops needs compute capability 7.5 or later: change CUDAARCHS, or set TFOPS_CUDA=OFF"
+#endif
+
 extern __shared__ __align__(128) unsigned char tfops_shared_memory[];
 
 namespace tfops::cuda {
