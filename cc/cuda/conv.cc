@@ -66,8 +66,9 @@ Status RunKernels(const Problem& padded, Pass pass, const ConvChoices& choices,
     TFOPS_RETURN_IF_ERROR(
         context.Fill(staged.result, 0, padded.input_elements() * SizeOf(padded.dtype)));
   }
-  if (choices.algorithm == Algorithm::kDepthwise)
+  if (choices.algorithm == Algorithm::kDepthwise) {
     return RunDepthwise(padded, pass, staged, context);
+  }
   if (padded.dtype != DType::kFloat32 || choices.allow_tf32) {
     const Result<bool> has_tensor_cores = HasTensorCoresFor(padded.dtype, context);
     TFOPS_RETURN_IF_ERROR(has_tensor_cores.status());

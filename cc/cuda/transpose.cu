@@ -23,8 +23,8 @@ struct TransposeTiles : Kernel {
   static constexpr int kRounds = (1 << kAreaBits) / (kThreads * kRun);
   using Run = Pack<Word, kRun>;
 
-  // Each row is padded by one element, which spreads a column over the banks. Rows have two or
-  // more.
+  // Each row is padded by one element, which spreads a column over the banks. A row has at least
+  // two of its own, so the padding adds at most a half.
   struct Shared {
     Word tile[(1 << kAreaBits) / 2 * 3];
   };

@@ -23,8 +23,8 @@ unsigned char (*tfops_shared_memory_address)[];
 namespace tfops::emulator {
 namespace {
 
-constexpr int64_t kStackBytes =
-    65 * kKiB;  // Not a power of two, or all tops would share cache sets.
+// Not a power of two, or the tops of all stacks would share cache sets.
+constexpr int64_t kStackBytes = 65 * kKiB;
 constexpr int64_t kSharedRegionBytes = 256 * kKiB;
 
 enum class State : uint8_t { kReady, kAtBarrier, kAtWarpOperation, kFinished };
