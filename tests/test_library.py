@@ -1,31 +1,34 @@
 """The compiled library, and how it is loaded."""
 
+import importlib
 import runpy
 import shutil
 import subprocess
-from pathlib import Path
+import sys
+from unittest import mock
+
+import tensorflow as tf
 
 from tests.support import ROOT, TestCase
 from tfops import _library
 
 
 class LibraryTest(TestCase):
-    def load_copy(self, version=None):
-        folder = Path(self.create_tempdir())
-        shutil.copy(_library.__file__, folder)
-        if version:
-            (folder / "_lib").mkdir()
-            (folder / "_lib" / _library.PATH.name).touch()
-            (folder / "_lib" / "tensorflow_version.txt").write_text(version)
-        runpy.run_path(str(folder / "_library.py"))
-
     def test_a_missing_build_says_what_to_run(self):
+        copy = shutil.copy(_library.__file__, self.create_tempdir())
         with self.assertRaisesRegex(ImportError, "make build"):
-            self.load_copy()
+            runpy.run_path(copy)
 
     def test_another_release_says_what_to_run(self):
-        with self.assertRaisesRegex(ImportError, "built against TensorFlow 1.2.3.*pip install"):
-            self.load_copy("1.2.3")
+        message = f"built against TensorFlow {tf.__version__}, but this is 1.2.3.*pip install"
+        # That release might bring a Keras that tfops cannot even import.
+        others = {name: module for name, module in sys.modules.items() if "tfops" not in name}
+        with (
+            mock.patch.dict(sys.modules, others, keras=None, clear=True),
+            mock.patch.object(tf, "__version__", "1.2.3"),
+            self.assertRaisesRegex(ImportError, message),
+        ):
+            importlib.import_module("tfops")
 
     def test_instruction_sets_share_no_code(self):
         # The linker keeps one copy of a weak function, and it might keep the AVX-512 one.

@@ -1,6 +1,7 @@
 """Fast, exact convolution, gather and layout ops for TensorFlow and Keras."""
 
-from tfops import layers, testing
+# First, so that another TensorFlow release fails there, with advice, and not on a private import.
+from tfops import _library, layers, testing  # noqa: F401
 from tfops.models.convert import accelerate, revert
 from tfops.models.saved_model import export
 from tfops.ops import _vectorize  # noqa: F401  It registers the ops with tf.vectorized_map.

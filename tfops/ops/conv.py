@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfops.ops import _conv_passes
+from tfops.ops._autograph import do_not_convert
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._operands import as_tensors
 from tfops.ops._shapes import sizes_of
@@ -22,7 +23,7 @@ _FUSED = (
 )
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def conv2d(
     input: Any,
     filters: Any,
@@ -65,7 +66,7 @@ def conv2d(
     return convolve(input, filters, options, bias, activation, name)
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def conv1d(
     input: Any,
     filters: Any,
@@ -89,7 +90,7 @@ def conv1d(
     return convolve(input, filters, options, bias, activation, name)
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def conv3d(
     input: Any,
     filters: Any,
@@ -113,7 +114,7 @@ def conv3d(
     return convolve(input, filters, options, bias, activation, name)
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def depthwise_conv2d(
     input: Any,
     filter: Any,
@@ -140,7 +141,7 @@ def depthwise_conv2d(
     return convolve_depthwise(input, filter, options, bias, activation, name)
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def separable_conv2d(
     input: Any,
     depthwise_filter: Any,

@@ -5,12 +5,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.ops import _conv_passes
+from tfops.ops._autograph import do_not_convert
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._operands import as_tensors
 from tfops.ops._shapes import Sizes, checked_sizes, parse_sizes, read_sizes, shape_carrier, sizes_of
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def conv2d_transpose(
     input: Any,
     filters: Any,
@@ -40,7 +41,7 @@ def conv2d_transpose(
     return convolve_transposed(input, filters, output_shape, options, name)
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def conv1d_transpose(
     input: Any,
     filters: Any,
@@ -58,7 +59,7 @@ def conv1d_transpose(
     return convolve_transposed(input, filters, output_shape, options, name)
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def conv3d_transpose(
     input: Any,
     filters: Any,
@@ -76,7 +77,7 @@ def conv3d_transpose(
     return convolve_transposed(input, filters, output_shape, options, name)
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def conv2d_backprop_input(
     input_sizes: Any,
     filter: Any = None,
@@ -102,7 +103,7 @@ def conv2d_backprop_input(
     return convolve_transposed(out_backprop, filters, input_sizes, options, name, "input_sizes")
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def conv2d_backprop_filter(
     input: Any,
     filter_sizes: Any,

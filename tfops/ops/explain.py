@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops._library import raw_ops
+from tfops.ops._autograph import do_not_convert
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._operands import FLOAT_TYPES
 from tfops.ops._shapes import read_sizes, shape_carrier
@@ -34,7 +35,7 @@ class Plan:
         return "\n".join(f"{name + ':':<17}{plan}" for name, plan in vars(self).items())
 
 
-@tf.autograph.experimental.do_not_convert
+@do_not_convert
 def explain(
     input_shape: Any,
     filter_shape: Any,
