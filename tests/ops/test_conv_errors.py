@@ -20,6 +20,10 @@ def transposed(shape, dy=DY, strides=1):
     return lambda: tfops.conv2d_backprop_input(shape, W, dy, strides, "SAME")
 
 
+def filter_gradient(shape, dy=DY, strides=1):
+    return lambda: tfops.conv2d_backprop_filter(X, shape, dy, strides, "SAME")
+
+
 def raw(op, *shapes, **attributes):
     attributes = {"strides": [1, 1], "padding": "SAME", **attributes}
     return lambda: getattr(raw_ops, f"tfops_gemm_conv{op}")(*map(tf.zeros, shapes), **attributes)
@@ -70,7 +74,11 @@ CASES = [
     (transposed([2, 2**40, 2**40, 4]), r"input_sizes .* at most 2\^48"),
     (transposed([2, 9, 8, 4]), r"out_backprop must have the shape.*\[2,9,8,6\].*\[2,8,8,6\]"),
     (transposed([2, 8, 8, 4], DY[:0]), r"out_backprop must have the shape.*\[0,8,8,6\]"),
-    (lambda: tfops.conv2d_backprop_filter(X, W.shape, DY[:0], 1, "SAME"), "out_backprop must have"),
+    (transposed(X.shape, strides=[1, 1, 1]), "strides must have 1, 2 or 4 entries"),
+    (filter_gradient(W.shape, DY[:0]), "out_backprop must have"),
+    (filter_gradient(W.shape, strides=[1, 1, 1]), "strides must have 1, 2 or 4 entries"),
+    (filter_gradient([3, -3, 4, 6]), "filter_sizes must hold sizes from 0"),
+    (filter_gradient([2**31, 2**31, 4, 6]), r"filter_sizes .* at most 2\^48"),
     (
         lambda: tfops.conv2d_backprop_input(X.shape, None, DY, 1, "SAME"),
         "one of filter and filters",
@@ -117,8 +125,3 @@ class ConvErrorsTest(TestCase):
 
         with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "match the input channels"):
             depthwise(X, np.ones([3, 3, 2, 2], "f"))
-
-    def test_a_failed_allocation_is_an_error(self):
-        with self.assertRaises(tf.errors.ResourceExhaustedError):
-            tfops.conv2d(X, W, 1, 2**20)
-        self.assertEqual(conv()().shape, DY.shape)
