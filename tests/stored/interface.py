@@ -19,7 +19,11 @@ def describe(function):
     parameters = inspect.signature(function).parameters.values()
     plain = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
     return {
-        "positional": [str(p) for p in plain if p.kind <= p.POSITIONAL_OR_KEYWORD],
+        "positional": [
+            f"{p}, /" if p.kind == p.POSITIONAL_ONLY else str(p)
+            for p in plain
+            if p.kind <= p.POSITIONAL_OR_KEYWORD
+        ],
         "others": [str(p) for p in plain if p.kind > p.POSITIONAL_OR_KEYWORD],
     }
 
@@ -37,6 +41,8 @@ def op_breaks(old, new):
     """Why a graph that holds the op `old` could fail, or change its meaning, under `new`."""
     if (old.input_arg, old.output_arg) != (new.input_arg, new.output_arg):
         yield "its inputs or outputs changed"
+    if old.is_stateful != new.is_stateful:
+        yield "it gained or lost state"
     attributes = {attribute.name: attribute for attribute in new.attr}
     for before in old.attr:
         after = attributes.pop(before.name, None)
@@ -63,6 +69,8 @@ def signature_breaks(old, new):
     kept = len(old["positional"])
     if new["positional"][:kept] != old["positional"]:
         yield "its positional parameters changed"
+    if "*args" in old["others"] and len(new["positional"]) > kept:
+        yield "a new parameter takes what went to *args"
     rest = new["positional"][kept:] + new["others"]
     yield from (f"{p} is gone, or has another default" for p in old["others"] if p not in rest)
     for added in set(rest) - set(old["others"]):

@@ -74,6 +74,11 @@ def test_the_signatures_are_compatible(release):
         (lambda op, mode: op.attr.add(name="new", type="int"), True),
         (lambda op, mode: op.attr.remove(mode), True),
         (lambda op, mode: op.input_arg.pop(), True),
+        (lambda op, mode: setattr(op.output_arg[0], "name", "rows"), True),
+        (lambda op, mode: setattr(op, "is_stateful", True), True),
+        (lambda op, mode: setattr(mode, "type", "int"), True),
+        (lambda op, mode: mode.ClearField("default_value"), True),
+        (lambda op, mode: op.attr[0].allowed_values.list.type.append(1), True),
         (lambda op, mode: mode.allowed_values.list.s.pop(), True),
         (lambda op, mode: setattr(mode.default_value, "s", b"clip"), True),
     ],
@@ -92,8 +97,14 @@ def test_a_changed_op_is_judged_rightly(change, breaks):
         (lambda x, y=2, *, mode=0: 0, True),
         (lambda x, z=2, y=1, *, mode=0: 0, True),
         (lambda x, y=1: 0, True),
+        (lambda z, y=1, *, mode=0: 0, True),
+        (lambda x, /, y=1, *, mode=0: 0, True),
         (lambda x, y=1, *, mode=0, more: 0, True),
     ],
 )
 def test_a_changed_signature_is_judged_rightly(new, breaks):
     assert any(signature_breaks(describe(lambda x, y=1, *, mode=0: 0), describe(new))) == breaks
+
+
+def test_a_parameter_ahead_of_star_args_is_a_break():
+    assert any(signature_breaks(describe(lambda *args: 0), describe(lambda mode=0, *args: 0)))
