@@ -3,7 +3,9 @@
 import doctest
 import os
 import re
+import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -12,27 +14,42 @@ from absl.testing import parameterized
 
 import tfops
 from tests.support import ROOT, TestCase
+from tfops import _library
 
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if BLOCK.search(page.read_text())
-]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 class DocsTest(TestCase):
-    @parameterized.named_parameters((page.stem, page) for page in PAGES)
+    @parameterized.named_parameters((page.stem, page) for page in PAGES if blocks(page, "python"))
     def test_page(self, page):
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(self.create_tempdir())
+        keras.utils.clear_session()  # As in a new process, since tensors are named by counting.
         names = {}
-        for block in BLOCK.findall(page.read_text()):
+        for block in blocks(page, "python"):
             exec(compile(block, str(page), "exec"), names)
         self.assertIs(names["tfops"], tfops)
+        if blocks(page, "cpp"):
+            self.check_host(page)
+
+    def check_host(self, page):
+        """Builds and runs the C++ program, which prints what the last comment says."""
+        (program,), (script,) = blocks(page, "cpp"), blocks(page, "sh")
+        Path("host.cc").write_text(program)
+        # Looking these up would start TensorFlow twice more.
+        paths = {"TF": tf.sysconfig.get_lib(), "TFOPS": str(_library.PATH)}
+        commands = [line for line in script.splitlines() if line.partition("=")[0] not in paths]
+        output = subprocess.check_output(
+            ["sh", "-ec", "\n".join(commands)], env=os.environ | paths, text=True
+        )
+        self.assertEqual(output, script.rpartition("# ")[2])
 
     def test_links_lead_somewhere(self):
-        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for page in PAGES:
             for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
                 self.assertTrue((page.parent / link).exists(), f"{page.name}: {link}")
 

@@ -1,5 +1,6 @@
 """Random calls of every raw op, many of them bad: each must give an error or the right answer."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -26,8 +27,9 @@ def require(condition):
 class Draw:
     """Draws sound arguments, and now and then spoils one."""
 
-    def __init__(self, random):
+    def __init__(self, random, graph):
         self.random = random
+        self.graph = graph
 
     def pick(self, *values):
         return values[self.random.integers(len(values))]
@@ -50,6 +52,27 @@ class Draw:
 
     def tensor(self, shape):
         return self.random.integers(-3, 4, shape).astype(np.float64)
+
+    def placeholder(self, value):
+        """Stands for a tensor in a graph that knows some of its shape, or none."""
+        if isinstance(value, list) and any(isinstance(item, np.ndarray) for item in value):
+            return [self.placeholder(item) for item in value]
+        if not isinstance(value, np.ndarray | tf.Tensor):
+            return value
+        shape = [self.pick(size, size, None) for size in value.shape]
+        return tf.compat.v1.placeholder(value.dtype, self.pick(shape, shape, shape, None))
+
+    def run(self, op, *inputs, **attributes):
+        """Runs an op, whose shape function may refuse only what its kernel refuses."""
+        function = getattr(raw_ops, f"tfops_{op}")
+        inferred = None
+        with self.graph.as_default(), contextlib.suppress(ValueError):
+            inferred = function(*map(self.placeholder, inputs), **attributes)
+        results = function(*inputs, **attributes)
+        assert inferred is not None
+        for tensor, result in zip(*map(tf.nest.flatten, (inferred, results)), strict=True):
+            assert tensor.shape.is_compatible_with(result.shape)
+        return results
 
 
 def shape_tensor(shape):
@@ -99,14 +122,15 @@ def convolution(draw, op):
             "_grad_filter": [laid_out(image), shape_tensor(w), laid_out(gradient)],
             "_plan": [input_shape, shape_tensor(w)],
         }[op]
-        result = getattr(raw_ops, f"tfops_gemm_conv{op}")(
+        result = draw.run(
+            f"gemm_conv{op}",
             *inputs,
             strides=strides,
             padding=padding,
             explicit_paddings=pads,
             dilations=dilations,
             data_format="channels_first" if first else "channels_last",
-            algorithm="direct",
+            algorithm=draw.pick("direct", "direct", "naive"),
         )
         return result.workspace_bytes >= 0 if op == "_plan" else result
 
@@ -131,8 +155,8 @@ def epilogue(draw):
 
     def call():
         data_format = "channels_first" if first else "channels_last"
-        results = raw_ops.tfops_gemm_conv_grad_epilogue(gradient, output, rank, data_format, "relu")
-        return np.append(*results)
+        inputs = gradient, output, rank, data_format, "relu"
+        return np.append(*draw.run("gemm_conv_grad_epilogue", *inputs))
 
     def reference():
         require(1 <= rank <= 3 and len(shape) >= rank + 2 and output.shape == gradient.shape)
@@ -180,11 +204,11 @@ def gathering(draw, op):
     def call():
         attributes = {"axis": axis, "batch_dims": batch_dims, "mode": mode}
         if op == "gather_grad":
-            return raw_ops.tfops_gather_grad(shape_tensor(shape), indices, gradient, **attributes)
+            return draw.run(op, shape_tensor(shape), indices, gradient, **attributes)
         if op == "gather":
-            return raw_ops.tfops_gather(params, indices, **attributes)
+            return draw.run(op, params, indices, **attributes)
         variable = tf.Variable(params)
-        return raw_ops.tfops_resource_gather(variable.handle, indices, tf.float64, **attributes)
+        return draw.run(op, variable.handle, indices, tf.float64, **attributes)
 
     def reference():
         places = sources()
@@ -204,7 +228,7 @@ def layout(draw, op, source, destination):
         require(3 <= x.ndim <= 5)
         return np.moveaxis(x, source, destination)
 
-    return lambda: getattr(raw_ops, f"tfops_{op}")(x), reference
+    return lambda: draw.run(op, x), reference
 
 
 # Each returns a call of the op, and a reference that returns its result or raises Refused.
@@ -228,9 +252,9 @@ def test_every_op_has_a_case():
 
 @pytest.mark.parametrize("op", CASES)
 def test_an_error_or_the_right_answer(op):
-    refusals = 0
+    refusals, graph = 0, tf.Graph()
     for seed in range(CALLS):
-        call, reference = CASES[op](Draw(np.random.default_rng(seed)))
+        call, reference = CASES[op](Draw(np.random.default_rng(seed), graph))
         with tf.device("CPU:0"):
             try:
                 expected = reference()
