@@ -14,6 +14,10 @@ ROOT = Path(__file__).parents[1]
 
 # On relative L2 error against float64.
 BOUNDS = {"float64": 1e-12, "float32": 2e-5, "float16": 1e-3, "bfloat16": 4e-3}
+FIXED_SIZE_TYPES = [
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("bool", *BOUNDS, "complex64", "complex128"),
+]
 
 
 def devices():

@@ -7,6 +7,13 @@ class ExamplesTest(TestCase):
     def run_example(self, name, *arguments):
         return run_python(ROOT / "examples" / name, *arguments).stdout
 
+    def test_both_digit_models_learn_and_the_export_reloads(self):
+        output = self.run_example("train_digits.py", "--epochs", 2)
+        stock, ours = map(float, re.findall(r"accuracy ([\d.]+)%", output))
+        self.assertGreater(ours, 85)
+        self.assertNear(ours, stock, 3)
+        self.assertIn("same predictions in a new process", output)
+
     def test_accelerate_application(self):
         arguments = "MobileNet", "--pixels", 32, "--batch", 2, "--steps", 1
         output = self.run_example("accelerate_application.py", *arguments)

@@ -9,7 +9,7 @@ from absl.testing import parameterized
 
 import tfops
 from tests.conv_reference import Conv
-from tests.support import TestCase, on_each_device
+from tests.support import TestCase, on_each_device, with_gradients
 from tfops import _machine
 from tfops.testing import assert_close, compare
 
@@ -129,20 +129,46 @@ class AdditionsTest(TestCase):
         )
 
     @on_each_device
-    def test_depthwise_with_stride_and_dilation(self):
-        conv = Conv([2, 12, 12, 3], [3, 3, 1, 6], 2, "SAME", 2)
-        x, w, dy = conv.operands(self.normal)
-        y = tfops.depthwise_conv2d(
-            x, tf.reshape(w, [3, 3, 3, 2]), [1, 2, 2, 1], "SAME", None, [2, 2]
-        )
-        self.assertWithinBound(y, conv.by_definition(x, w, dy)[0])
+    def test_groups_with_bias_and_relu_in_a_graph(self):
+        conv = Conv([2, 8, 8, 4], [3, 3, 2, 6])
+        (x, w, dy), bias = conv.operands(self.integers), self.integers([6])
+        y = np.maximum(conv.by_definition(x, w, dy)[0] + bias.numpy(), 0)
+        expected = [y, *conv.by_definition(x, w, y)[1:], y.sum((0, 1, 2))]
+        for function in (
+            lambda x, w, b: tfops.conv2d(x, w, 1, "SAME", bias=b, activation="relu"),
+            lambda x, w, b: tf.nn.relu(tf.nn.bias_add(tfops.conv2d(x, w, 1, "SAME"), b)),
+        ):
+            results = tf.function(with_gradients(function), autograph=False)(x, w, bias)
+            for actual, wanted in zip(results, expected, strict=True):
+                self.assertWithinBound(actual, wanted)
 
+    @parameterized.parameters(
+        Conv([2, 12, 12, 3], [3, 3, 1, 6], 2, "SAME", 2),
+        Conv([2, 12, 12, 3], [3, 3, 1, 3], 1, "VALID", 2),
+        Conv([2, 12, 12, 3], [3, 3, 1, 3], [1, 2]),
+        Conv([0, 6, 6, 3], [3, 3, 1, 3]),
+    )
     @on_each_device
-    def test_transposed_with_groups_and_dilation(self):
-        conv = Conv([2, 11, 11, 4], [3, 3, 2, 6], 2, 1, 2)
+    def test_depthwise_where_stock_is_wrong(self, conv):
+        @with_gradients
+        def depthwise(x, w):
+            w = tf.reshape(w, [3, 3, 3, -1])
+            return tfops.depthwise_conv2d(x, w, conv.strides, conv.padding, None, conv.dilations)
+
+        x, w, _ = conv.operands(self.normal)
+        results = depthwise(x, w)
+        for actual, expected in zip(results, conv.by_definition(x, w, results[0]), strict=True):
+            self.assertWithinBound(actual, expected)
+
+    @parameterized.parameters(
+        Conv([2, 11, 11, 4], [3, 3, 4, 6], 1, "SAME", 2),
+        Conv([2, 11, 11, 4], [3, 3, 2, 6], 2, 1, 2),
+    )
+    @on_each_device
+    def test_transposed_with_dilation(self, conv):
         x, w, dy = conv.operands(self.normal)
         self.assertWithinBound(
-            tfops.conv2d_transpose(dy, w, x.shape, 2, 1, dilations=2),
+            tfops.conv2d_transpose(dy, w, x.shape, conv.strides, conv.padding, dilations=2),
             conv.by_definition(x, w, dy)[1],
         )
 

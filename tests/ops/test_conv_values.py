@@ -1,5 +1,6 @@
 """All three passes against the definition."""
 
+import functools
 import itertools
 import textwrap
 
@@ -119,6 +120,7 @@ class ConvValuesTest(TestCase):
         conv=[
             Conv([2, 8, 8, 4], [3, 3, 4, 6]),
             Conv([2, 8, 8, 4], [3, 3, 2, 6]),
+            Conv([2, 8, 8, 4], [3, 3, 4, 6], 1, "SAME", 2),
             Conv([2, 8, 8, 4], [3, 3, 4, 6], 1, [[1, 2], [0, 1]], 2),
             Conv([2, 12, 12, 3], [3, 3, 1, 3], 2, "SAME", 2),
             Conv([2, 12, 12, 3], [3, 3, 1, 6], 1, "VALID", 2),
@@ -136,13 +138,13 @@ class ConvValuesTest(TestCase):
         for dtype in BOUNDS:
             self.check(conv, dtype, channels_first=channels_first)
 
+    @parameterized.parameters(([1, 1, 1, 1], 1), ([3, 3, 16, 16], 16), ([3, 3, 1, 16], 16))
     @on_each_device
-    def test_bfloat16_sums_in_float32(self):
-        ones = tf.ones([8, 32, 32, 1], tf.bfloat16)
-        self.assertEqual(
-            float(tfops.conv2d_backprop_filter(ones, [1, 1, 1, 1], ones, 1, "SAME")[0, 0, 0, 0]),
-            8192,
-        )
+    def test_bfloat16_sums_in_float32(self, shape, channels):
+        side = 31 + shape[0]
+        x, dy = (tf.ones([8, size, size, channels], tf.bfloat16) for size in (side, 32))
+        dw = tfops.conv2d_backprop_filter(x, shape, dy, 1, "VALID")
+        self.assertAllEqual(dw, np.full(shape, 8192))
 
     @parameterized.parameters(None, "relu", "relu6")
     @on_each_device
@@ -159,7 +161,7 @@ class ConvValuesTest(TestCase):
 
 class MachineTest(TestCase):
     SCRIPT = textwrap.dedent("""
-        import hashlib
+        import hashlib, tfops
         from tests.ops.test_conv_values import ALGORITHM_CASES, ConvValuesTest, _machine
         test, digest = ConvValuesTest(), hashlib.sha256()
         test.setUp()
@@ -169,17 +171,24 @@ class MachineTest(TestCase):
             operands = conv.operands(test.normal)
             for result in conv.by_tfops(*operands, algorithm=algorithm, activation="relu"):
                 digest.update(result.numpy().tobytes())
+            # A sum this long is shared among threads.
+            x, w = test.normal([8, 64, 64, 16]), [3, 3, 1 if algorithm == "depthwise" else 16, 16]
+            if algorithm != "naive":
+                dw = tfops.conv2d_backprop_filter(x, w, x, 1, "SAME", algorithm=algorithm)
+                digest.update(dw.numpy().tobytes())
         print(_machine.active_isa(), digest.hexdigest())
     """)
 
-    def run_script(self, **environment):
-        return run_python("-c", self.SCRIPT, CUDA_VISIBLE_DEVICES="", **environment).stdout.split()
+    @classmethod
+    @functools.cache
+    def run_script(cls, isa, threads):
+        settings = {"TFOPS_MAX_ISA": isa, "TF_NUM_INTRAOP_THREADS": str(threads)}
+        return run_python("-c", cls.SCRIPT, CUDA_VISIBLE_DEVICES="", **settings).stdout.split()
 
     @parameterized.parameters(_machine.supported_isas())
     def test_each_instruction_set(self, isa):
-        self.assertEqual(self.run_script(TFOPS_MAX_ISA=isa)[0], isa)
+        self.assertEqual(self.run_script(isa, 2)[0], isa)
 
     def test_thread_counts_give_the_same_bits(self):
-        self.assertEqual(
-            self.run_script(TF_NUM_INTRAOP_THREADS="1"), self.run_script(TF_NUM_INTRAOP_THREADS="5")
-        )
+        digests = [self.run_script(_machine.active_isa(), threads)[1] for threads in (1, 2, 5)]
+        self.assertLen(set(digests), 1)

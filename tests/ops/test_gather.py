@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfops
+from tests.support import FIXED_SIZE_TYPES
 from tfops.ops.gather_slices import gradient_slices
 from tfops.testing import assert_close, compare
 
@@ -71,13 +72,7 @@ def test_random_calls_match_stock(seed):
     )
 
 
-@pytest.mark.parametrize(
-    "dtype",
-    [
-        *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
-        *("bool", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-    ],
-)
+@pytest.mark.parametrize("dtype", FIXED_SIZE_TYPES)
 def test_moves_every_dtype_with_every_index_type(dtype):
     params = tf.cast(np.random.default_rng(0).integers(4, size=[4, 5, 3]), dtype)
     for index_type, axis in itertools.product(["int16", "int32", "int64"], range(3)):
@@ -129,6 +124,22 @@ def test_names_the_first_bad_index(indices, mode, message):
         tfops.gather([10, 20, 30], indices, mode=mode)
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         tfops.gather_backprop([3], indices, np.ones(np.shape(indices)), mode=mode)
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [("raise", None), ("negative", None), ("clip", [30, 10]), ("zero", [0, 0])],
+)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_mode_means_the_same_in_a_graph_on_the_cpu(mode, expected, compiled):
+    gather = tf.function(tfops.gather, jit_compile=compiled, autograph=False)
+    with tf.device("CPU:0"):
+        inputs = tf.constant([10, 20, 30]), tf.constant([5, -1])
+        if expected:
+            assert_close(gather(*inputs, mode=mode), expected)
+        else:
+            with pytest.raises(tf.errors.InvalidArgumentError, match=r"indices\[0\] = 5 is not in"):
+                gather(*inputs, mode=mode)
 
 
 def test_an_index_cannot_reach_into_the_next_batch():

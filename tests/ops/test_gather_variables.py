@@ -1,13 +1,10 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfops
+from tests.support import run_python
 from tfops._library import raw_ops
 from tfops.testing import assert_close
 
@@ -145,5 +142,4 @@ def check_mirrored_variables():
 
 def test_mirrored_variables():
     # A process can split its CPU into two devices only before its first op.
-    program = f"import runpy; runpy.run_path({__file__!r})['check_mirrored_variables']()"
-    subprocess.run([sys.executable, "-c", program], cwd=Path(tfops.__file__).parents[1], check=True)
+    run_python("-c", "import tests.ops.test_gather_variables as t; t.check_mirrored_variables()")

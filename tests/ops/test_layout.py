@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfops
+from tests.support import FIXED_SIZE_TYPES
 from tfops.testing import assert_close, compare
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -26,13 +27,7 @@ def test_every_small_shape(convert, source, target):
 
 
 @both_ways
-@pytest.mark.parametrize(
-    "dtype",
-    [
-        *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
-        *("bool", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-    ],
-)
+@pytest.mark.parametrize("dtype", FIXED_SIZE_TYPES)
 def test_random_shapes_of_every_dtype(convert, source, target, dtype):
     random = np.random.default_rng(list(dtype.encode()))
     for channels, rank in itertools.product([2, 3, 4, 21, 70], [3, 4, 5]):
