@@ -137,6 +137,8 @@ def check_outputs_that_do_not_fit():
         lambda: tfops.nhwc_to_nchw(image),
     ):
         check_failure(call, 4 * MIB, "float")
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        tfops.conv2d(image, pointwise, 1, 2**20)  # 128 TiB
 
 
 def check_scratch_that_does_not_fit():
@@ -179,10 +181,3 @@ def test_scarce_memory():
         TF_NUM_INTRAOP_THREADS="8",  # Scratch grows with them.
         CUDA_VISIBLE_DEVICES="",
     )
-
-
-def test_an_output_that_no_machine_could_hold():
-    x, w = tf.ones([2, 8, 8, 4]), tf.ones([3, 3, 4, 6])
-    with pytest.raises(tf.errors.ResourceExhaustedError):
-        tfops.conv2d(x, w, 1, 2**20)
-    assert tfops.conv2d(x, w, 1, 1).shape == [2, 8, 8, 6]
