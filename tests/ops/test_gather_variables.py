@@ -143,3 +143,24 @@ def check_mirrored_variables():
 def test_mirrored_variables():
     # A process can split its CPU into two devices only before its first op.
     run_python("-c", "import tests.ops.test_gather_variables as t; t.check_mirrored_variables()")
+
+
+def test_a_variable_on_a_device_without_kernels():
+    # As a GPU is to a build without CUDA.
+    script = """
+import tensorflow as tf, tfops
+
+with tf.device("/device:XLA_CPU:0"):
+    table = tf.Variable([1.0, 2.0, 4.0])
+assert "XLA_CPU" in table.device
+
+def run():
+    with tf.GradientTape() as tape:
+        rows = tfops.gather(table, [2, 0, 2])
+    return rows, tape.gradient(rows, table)
+
+for rows, gradient in (run(), tf.function(run, autograph=False)()):
+    print(rows.numpy(), gradient.indices.numpy(), gradient.values.numpy())
+"""
+    result = run_python("-c", script, TF_XLA_FLAGS="--tf_xla_enable_xla_devices")
+    assert result.stdout.splitlines() == ["[4. 1. 4.] [2 0 2] [1. 1. 1.]"] * 2

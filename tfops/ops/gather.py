@@ -66,7 +66,7 @@ def gather(
         folded, output_shape, attributes = _fold(tf.shape(table), indices, axis, batch_dims, mode)
         rows = raw_ops.tfops_gather(tf.reshape(table, folded), indices, **attributes)
         rows = tf.reshape(rows, output_shape, name=name)
-    elif variables.has_handle(table):
+    elif variables.can_read_in_place(table):
         handle = variables.watched_handle(table)
         rows = raw_ops.tfops_resource_gather(handle, indices, table.dtype, **attributes, name=name)
     else:

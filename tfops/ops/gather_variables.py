@@ -3,6 +3,7 @@
 TensorFlow and Keras have no public way to do that, so their private parts are all used here.
 """
 
+import functools
 from typing import Any
 
 import keras
@@ -10,6 +11,8 @@ import tensorflow as tf
 from keras.src.backend.common.autocast_scope import AutocastScope
 from tensorflow.python.framework import auto_control_deps_utils
 from tensorflow.python.ops import resource_variable_ops
+
+from tfops._library import CUDA_BUILD
 
 # Lets a tf.function run several gathers from one variable at once.
 auto_control_deps_utils.register_read_only_resource_op("Tfops>ResourceGather")
@@ -30,8 +33,17 @@ def autocast(params: Any, rows: tf.Tensor) -> tf.Tensor:
     return params._maybe_autocast(rows) if isinstance(params, keras.Variable) else rows
 
 
-def has_handle(params: Any) -> bool:
-    return isinstance(params, resource_variable_ops.BaseResourceVariable)
+def can_read_in_place(params: Any) -> bool:
+    """Whether `params` is a variable on a device for which this build has kernels."""
+    if not isinstance(params, resource_variable_ops.BaseResourceVariable):
+        return False
+    device_type = _device_type(params.device)
+    return device_type in (None, "CPU") or (device_type == "GPU" and bool(CUDA_BUILD))
+
+
+@functools.cache
+def _device_type(device: str) -> str | None:
+    return tf.DeviceSpec.from_string(device).device_type
 
 
 def watched_handle(variable: tf.Variable) -> tf.Tensor:
