@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "cc/tensorflow/conv_call.h"
 #include "cc/tensorflow/gather_call.h"
+#include "cc/tensorflow/xla_sizes.h"
 #include "cc/tensorflow/xla_targets.h"
 #include "tensorflow/compiler/tf2xla/kernels/conv_op_helpers.h"
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
@@ -66,16 +68,15 @@ class Kernel : public tf::XlaOpKernel {
 
  protected:
   struct Inputs {
-    std::vector<XlaOp> values;
-    std::vector<Shape> shapes;           // Upper bounds, where a size depends on data.
+    std::vector<XlaOp> values;  // Padded to their shapes, which are bounds: see xla_sizes.h.
+    std::vector<Shape> shapes;
+    std::vector<DynamicSizes> sizes;
     xla::PrimitiveType type = xla::F32;  // Of the first input, which is that of the outputs.
-    bool lower = false;
   };
 
   virtual absl::Status Emit(tf::XlaOpKernelContext* context, const Inputs& inputs) = 0;
 
-  // Whether the lowering is right when this size is known only at run time, as after tf.where.
-  virtual bool AllowsDynamicSize(int input, int axis) const = 0;
+  bool lowers() const { return lowers_; }
 
   XlaOp CustomCall(const char* target, const Inputs& inputs,
                    const std::vector<Shape>& outputs) const {
@@ -111,7 +112,6 @@ class Kernel : public tf::XlaOpKernel {
 
  private:
   absl::Status Read(tf::XlaOpKernelContext* context, Inputs* inputs) const {
-    inputs->lower = lowers_;
     for (int i = 0; i < context->num_inputs(); ++i) {
       XlaOp& value = inputs->values.emplace_back();
       if (context->input_type(i) == tf::DT_RESOURCE) {
@@ -121,15 +121,8 @@ class Kernel : public tf::XlaOpKernel {
       }
       TF_ASSIGN_OR_RETURN(const xla::Shape shape, context->builder()->GetShape(value));
       inputs->shapes.emplace_back(shape.dimensions().begin(), shape.dimensions().end());
+      value = PadToBounds(value, shape, inputs->sizes.emplace_back(DynamicSizesOf(value, shape)));
       if (i == 0) inputs->type = shape.element_type();
-      for (int axis = 0; axis < static_cast<int>(shape.dimensions().size()); ++axis) {
-        if (!shape.is_dynamic_dimension(axis)) continue;
-        // A custom call would take the padding up to the bound for data.
-        inputs->lower = true;
-        if (AllowsDynamicSize(i, axis)) continue;
-        return ToTf(Error("under XLA, the size of axis ", axis, " of input ", i,
-                          " must not depend on data, but the shape is ", shape.ToString()));
-      }
     }
     return absl::OkStatus();
   }
@@ -145,32 +138,74 @@ class ConvKernel final : public Kernel {
   }
 
  private:
-  // The batch axis, which a shape carrier has in second place.
-  bool AllowsDynamicSize(int input, int axis) const override {
-    if (input == 0) return axis == (kPass == Pass::kInputGradient ? 1 : 0);
-    return input == 2 && axis == 0 && kPass != Pass::kForward;
-  }
-
   absl::Status Emit(tf::XlaOpKernelContext* context, const Inputs& inputs) override {
     ConvShapes shapes;
     TF_RETURN_IF_ERROR(ResolveConvShapes(kPass, options_.attributes, inputs.shapes, &shapes));
     const auto problem =
         MakeProblem(shapes.input, shapes.filter, options_.attributes, options_.dtype);
     TF_RETURN_IF_ERROR(ToTf(problem.status()));
-    if (!inputs.lower) {
-      context->SetOutput(0, CustomCall(XlaTarget(kPass), inputs, {shapes.result}));
-      return absl::OkStatus();
-    }
+    TF_RETURN_IF_ERROR(CheckDynamicSizes(inputs));
     XlaOp result = Zeros(inputs, shapes.result);
-    if (problem->input_elements() > 0 && problem->output_elements() > 0) {
+    if (!lowers()) {
+      result = CustomCall(XlaTarget(kPass), inputs, {shapes.result});
+    } else if (problem->input_elements() > 0 && problem->output_elements() > 0) {
       TF_ASSIGN_OR_RETURN(result, Convolve(*problem, shapes, inputs));
     }
-    context->SetOutput(0, kPass == Pass::kForward ? Finish(result, shapes.result, inputs) : result);
+    if (lowers() && kPass == Pass::kForward) result = Finish(result, shapes.result, inputs);
+    context->SetOutput(0, CropToSizes(result, ResultSizes(*problem, inputs)));
     return absl::OkStatus();
   }
 
   size_t rank() const { return options_.attributes.strides.size(); }
   bool channels_first() const { return options_.attributes.layout == conv::Layout::kChannelsFirst; }
+
+  // Of an input or output with this many axes.
+  size_t channel_axis(size_t axes) const { return axes - 1 - (channels_first() ? rank() : 0); }
+  size_t spatial_axis(size_t axes, size_t i) const {
+    return axes - rank() - (channels_first() ? 0 : 1) + i;
+  }
+
+  // Zeros beyond an image's real size are harmless, unless that size decides where windows start.
+  absl::Status CheckDynamicSizes(const Inputs& inputs) const {
+    const conv::Attributes& attributes = options_.attributes;
+    for (size_t input = 0; input < inputs.sizes.size(); ++input) {
+      const DynamicSizes& sizes = inputs.sizes[input];
+      const bool is_image = input == 0 || (input == 2 && kPass != Pass::kForward);
+      if (is_image ? sizes[channel_axis(sizes.size())].has_value() : IsDynamic(sizes)) {
+        return ToTf(Error("under XLA, the channels and the filter's size must not depend on data"));
+      }
+      if (!is_image || attributes.padding != conv::Padding::kSame) continue;
+      for (size_t i = 0; i < rank(); ++i) {
+        if (attributes.strides[i] == 1 || !sizes[spatial_axis(sizes.size(), i)]) continue;
+        return ToTf(Error("under XLA, with SAME padding and a stride of ", attributes.strides[i],
+                          ", the size of spatial axis ", i,
+                          " must not depend on data. Give the padding in numbers."));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  DynamicSizes ResultSizes(const conv::Problem& problem, const Inputs& inputs) const {
+    DynamicSizes sizes = inputs.sizes[0];
+    if (kPass == Pass::kFilterGradient) return {};
+    if (kPass == Pass::kInputGradient) {
+      sizes.erase(sizes.begin());
+      if (!sizes[0]) sizes[0] = inputs.sizes[2][0];  // The caller may have stated the bound.
+      return sizes;
+    }
+    if (options_.attributes.padding == conv::Padding::kSame) return sizes;
+    const std::vector<int64_t>& paddings = options_.attributes.explicit_paddings;
+    for (size_t i = 0; i < rank(); ++i) {
+      std::optional<XlaOp>& size = sizes[spatial_axis(sizes.size(), i)];
+      if (!size) continue;
+      const conv::Axis& axis = problem.axes[conv::kAxes - rank() + i];
+      const int64_t padding = paddings.empty() ? 0 : paddings[2 * i] + paddings[2 * i + 1];
+      const int64_t span = (axis.filter - 1) * axis.dilation + 1;
+      const XlaOp reach = *size + xla::ScalarLike(*size, padding - span + axis.stride);
+      size = xla::Max(reach / xla::ScalarLike(reach, axis.stride), xla::ScalarLike(reach, 0));
+    }
+    return sizes;
+  }
 
   // TensorFlow's own lowering takes one batch axis, and attributes for every axis.
   absl::StatusOr<XlaOp> Convolve(const conv::Problem& problem, const ConvShapes& shapes,
@@ -218,7 +253,7 @@ class ConvKernel final : public Kernel {
 
   // The bias and the activation.
   XlaOp Finish(XlaOp sums, const Shape& shape, const Inputs& inputs) const {
-    const auto channels = static_cast<int64_t>(shape.size() - 1 - (channels_first() ? rank() : 0));
+    const auto channels = static_cast<int64_t>(channel_axis(shape.size()));
     if (inputs.values.size() == 3) sums = xla::Add(sums, inputs.values[2], {channels});
     const Activation activation = options_.attributes.activation;
     if (activation != Activation::kNone) sums = xla::Max(sums, xla::ScalarLike(sums, 0));
@@ -235,8 +270,6 @@ class EpilogueKernel final : public Kernel {
   }
 
  private:
-  bool AllowsDynamicSize(int /*input*/, int /*axis*/) const override { return true; }
-
   absl::Status Emit(tf::XlaOpKernelContext* context, const Inputs& inputs) override {
     const Shape& shape = inputs.shapes[0];
     const Result<size_t> axis =
@@ -245,7 +278,7 @@ class EpilogueKernel final : public Kernel {
     const bool activated = options_.activation != Activation::kNone;
     XlaOp masked = inputs.values[0];
     XlaOp sums;
-    if (inputs.lower) {
+    if (lowers()) {
       const XlaOp y = inputs.values[1];
       XlaOp passed = xla::Gt(y, xla::ScalarLike(y, 0));
       if (options_.activation == Activation::kRelu6) {
@@ -264,8 +297,8 @@ class EpilogueKernel final : public Kernel {
     } else {
       sums = CustomCall(kEpilogueTarget, inputs, {{shape[*axis]}});
     }
-    context->SetOutput(0, masked);
-    context->SetOutput(1, sums);
+    context->SetOutput(0, CropToSizes(masked, inputs.sizes[0]));
+    context->SetOutput(1, CropToSizes(sums, {inputs.sizes[0][*axis]}));
     return absl::OkStatus();
   }
 
@@ -275,7 +308,7 @@ class EpilogueKernel final : public Kernel {
 // A gather in the terms that XLA's Gather and Scatter share.
 struct Lookup {
   Lookup(const Shape& params, const Shape& indices_shape, const gather::Attributes& attributes,
-         XlaOp indices)
+         XlaOp indices, std::optional<XlaOp> dynamic_limit)
       : axis(attributes.axis), batch_axes(Range(0, attributes.batch_dims)) {
     const size_t end = axis + indices_shape.size() - attributes.batch_dims;
     index_axes = batch_axes;
@@ -285,11 +318,12 @@ struct Lookup {
 
     rows = xla::ConvertElementType(indices, xla::S64);
     const XlaOp zero = xla::ScalarLike(rows, 0);
-    const XlaOp last = xla::ScalarLike(rows, params[axis] - 1);
+    const XlaOp limit = dynamic_limit ? xla::ConvertElementType(*dynamic_limit, xla::S64)
+                                      : xla::ScalarLike(rows, params[axis]);
     if (attributes.mode == gather::Mode::kNegative) {
-      rows = xla::Select(xla::Lt(rows, zero), rows + xla::ScalarLike(rows, params[axis]), rows);
+      rows = xla::Select(xla::Lt(rows, zero), rows + limit, rows);
     }
-    const XlaOp nearest = xla::Clamp(zero, rows, last);
+    const XlaOp nearest = xla::Clamp(zero, rows, limit - xla::ScalarLike(rows, 1));
     found = xla::Eq(attributes.mode == gather::Mode::kClip ? nearest : rows, nearest);
     rows = nearest;
   }
@@ -316,8 +350,6 @@ class GatherKernel final : public Kernel {
   }
 
  private:
-  bool AllowsDynamicSize(int input, int /*axis*/) const override { return input > 0; }
-
   absl::Status Emit(tf::XlaOpKernelContext* context, const Inputs& inputs) override {
     Shape params = inputs.shapes[0];
     const Shape& indices = inputs.shapes[1];
@@ -327,18 +359,38 @@ class GatherKernel final : public Kernel {
     if (kGradient) TF_RETURN_IF_ERROR(ToTf(gather::CheckOutputGradient(inputs.shapes[2], *output)));
 
     const Shape& shape = kGradient ? params : *output;
-    if (!inputs.lower && !PicksSizes(context, inputs)) {
-      context->SetOutput(
-          0, CustomCall(kGradient ? kGatherGradTarget : kGatherTarget, inputs, {shape}));
-    } else if (IsEmpty(params) || IsEmpty(*output)) {
-      context->SetOutput(0, Zeros(inputs, shape));
-    } else {
-      const Lookup lookup(params, indices, *Normalize(params, indices, attributes_),
-                          inputs.values[1]);
-      context->SetOutput(0, kGradient ? Scatter(lookup, inputs, params)
-                                      : lookup.Masked(Gather(lookup, inputs), *output));
+    const gather::Attributes attributes = *Normalize(params, indices, attributes_);
+    const DynamicSizes sizes(inputs.sizes[0].begin() + kGradient, inputs.sizes[0].end());
+    const std::optional<XlaOp> limit = sizes[attributes.axis];
+    // gather_slices.py merges half slices with a top_k, on which XLA would go on to abort.
+    if (kGradient && limit && (inputs.type == xla::F16 || inputs.type == xla::BF16)) {
+      return ToTf(Error("under XLA, the number of rows of a half type's gradient must not depend ",
+                        "on data"));
     }
+    // The core would take padding for rows, or look the indices' padding up in an empty table.
+    const bool fits_core = !limit && !(IsEmpty(params) && IsDynamic(inputs.sizes[1]));
+    XlaOp result = Zeros(inputs, shape);
+    if (!lowers() && fits_core && !PicksSizes(context, inputs)) {
+      result = CustomCall(kGradient ? kGatherGradTarget : kGatherTarget, inputs, {shape});
+    } else if (!IsEmpty(params) && !IsEmpty(*output)) {
+      const Lookup lookup(params, indices, attributes, inputs.values[1], limit);
+      result = kGradient ? Scatter(lookup, inputs, params)
+                         : lookup.Masked(Gather(lookup, inputs), shape);
+    }
+    context->SetOutput(
+        0,
+        CropToSizes(result, kGradient ? sizes : OutputSizes(sizes, inputs.sizes[1], attributes)));
     return absl::OkStatus();
+  }
+
+  static DynamicSizes OutputSizes(DynamicSizes params, const DynamicSizes& indices,
+                                  const gather::Attributes& attributes) {
+    for (int64_t axis = 0; axis < attributes.batch_dims; ++axis) {
+      if (!params[axis]) params[axis] = indices[axis];
+    }
+    const auto at = params.erase(params.begin() + attributes.axis);
+    params.insert(at, indices.begin() + attributes.batch_dims, indices.end());
+    return params;
   }
 
   // Whether this takes good, constant indices from a vector such as tf.shape(x). The result may be
@@ -395,19 +447,18 @@ class LayoutKernel final : public Kernel {
   using Kernel::Kernel;
 
  private:
-  bool AllowsDynamicSize(int /*input*/, int /*axis*/) const override { return true; }
-
   absl::Status Emit(tf::XlaOpKernelContext* context, const Inputs& inputs) override {
     const Shape& shape = inputs.shapes[0];
     const auto problem = MakeProblem(shape, kDirection, tf::DataTypeSize(output_type(0)));
     TF_RETURN_IF_ERROR(ToTf(problem.status()));
-    if (inputs.lower || !problem->moves_bytes()) {
-      const Shape order = *OutputShape(Range(0, shape.size()), kDirection);
-      context->SetOutput(0, xla::Transpose(inputs.values[0], order));
-    } else {
-      context->SetOutput(
-          0, CustomCall(XlaTarget(kDirection), inputs, {*OutputShape(shape, kDirection)}));
-    }
+    const Shape order = *OutputShape(Range(0, shape.size()), kDirection);
+    const XlaOp result =
+        lowers() || !problem->moves_bytes()
+            ? xla::Transpose(inputs.values[0], order)
+            : CustomCall(XlaTarget(kDirection), inputs, {*OutputShape(shape, kDirection)});
+    DynamicSizes sizes;
+    for (const int64_t axis : order) sizes.push_back(inputs.sizes[0][axis]);
+    context->SetOutput(0, CropToSizes(result, sizes));
     return absl::OkStatus();
   }
 };

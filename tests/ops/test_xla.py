@@ -99,7 +99,40 @@ class XlaTest(TestCase):
         x, w = self.integers([6, 4, 4, 2]), self.integers([3, 3, 2, 2])
         self.assertAllEqual(self.flat(compiled(function)(x, w)), self.flat(function(x, w)))
 
-    def test_an_image_whose_size_depends_on_data_is_refused(self):
+    @parameterized.parameters(*BOTH)
+    def test_groups_and_an_image_whose_sizes_depend_on_data(self, lowered):
+        def convolve(x, w):
+            return tfops.conv2d(tfops.nhwc_to_nchw(x), w, 2, [(1, 4), (2, 0)], "NCHW")
+
+        def function(x, w, keep):
+            x = tf.boolean_mask(tf.boolean_mask(x, keep), keep, axis=1)
+            return with_gradients(convolve)(x, w), tfops.conv2d(x[:, :, :2], w, 1, "VALID")
+
+        inputs = self.integers([6, 6, 5, 4]), self.integers([3, 3, 2, 4]), tf.range(6) % 3 > 0
+        self.check(function, inputs, lowered)
+
+    @parameterized.parameters(*BOTH)
+    def test_params_whose_size_depends_on_data(self, lowered):
+        def gather(x):
+            columns = tfops.gather(x, [4, -1], axis=1, mode="negative")
+            return tfops.gather(columns, [5, -1, 2], mode="clip")
+
+        def function(x, keep):
+            return with_gradients(gather)(tf.boolean_mask(x, keep))
+
+        self.check(function, [self.integers([6, 5]), tf.range(6) % 3 > 0], lowered)
+
+    def test_indices_whose_number_depends_on_data(self):
+        def function(x, indices):
+            return with_gradients(tfops.gather)(x, tf.unique(indices)[0])
+
+        self.check(function, [self.integers([3, 2]), tf.constant([1, 2, 1])], False)
+        with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "7 is not in"):
+            compiled(function)(self.integers([3, 2]), tf.constant([1, 7, 1]))
+        with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "must not depend on data"):
+            compiled(function)(self.integers([3, 2], "bfloat16"), tf.constant([1, 2, 1]))
+
+    def test_a_padding_that_depends_on_data_is_refused(self):
         def function(x, w):
             return tfops.conv1d(tf.boolean_mask(x, x[0, :, 0] > 0, axis=1), w, 2, "SAME")
 
