@@ -59,6 +59,15 @@ class BatchNormalizationTest(TestCase):
         ):
             assert_close(actual, expected)
 
+    def test_a_compiled_batch_whose_size_depends_on_data(self):
+        ours, stock = self.twins([6, 1, 1, 3])
+        x, keep = self.normal([6, 1, 1, 3]), tf.range(6) < 2
+        step = tf.function(
+            lambda x, keep: ours(tf.boolean_mask(x, keep), training=True), jit_compile=True
+        )
+        assert_close(step(x, keep), stock(x[:2], training=True))
+        assert_close(ours.moving_variance, stock.moving_variance)
+
     def test_a_mask_counts(self):
         ours, stock = self.twins([4, 5, 6, 7])
         x, mask = self.normal([4, 5, 6, 7]), self.normal([4, 5, 6]) > 0

@@ -19,7 +19,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
     """`keras.layers.BatchNormalization`, fused for channels-last images.
 
     It takes the arguments of the Keras layer, and has its weights. Other ranks and axes, float64,
-    masks, `renorm` and `synchronized` take Keras's path.
+    masks, `renorm`, `synchronized` and XLA take Keras's path.
 
     Example:
         >>> BatchNormalization()(tf.ones([8, 4, 4, 3]), training=True).shape
@@ -35,7 +35,9 @@ class BatchNormalization(keras.layers.BatchNormalization):
         learns = training and self.trainable
         # TFLite, and XLA on a GPU, fold Keras's form of inference into its neighbours.
         folded = not learns and (is_portable() or tf.config.get_visible_devices("GPU"))
-        if folded or mask is not None or not self._fuses(inputs):
+        # XLA fuses Keras's form itself, and miscounts the fused op's batch if data sets its size.
+        compiled = tf.__internal__.get_enclosing_xla_context() is not None
+        if folded or compiled or mask is not None or not self._fuses(inputs):
             return super().call(inputs, training, mask)
         scale = self.gamma if self.scale else tf.ones(self.moving_mean.shape)
         offset = self.beta if self.center else tf.zeros(self.moving_mean.shape)
