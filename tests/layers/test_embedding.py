@@ -58,7 +58,7 @@ class EmbeddingTest(TestCase):
     @parameterized.parameters("int8", "int4")
     def test_quantization(self, mode):
         ours, stock = self.twins()
-        ours.quantize(mode)
+        ours.quantize(mode, True, None)
         stock.quantize(mode)
         self.assertEqual(ours.quantization_mode, mode)
         self.assertAllEqual(ours(np.array([3, -7])), stock(np.array([3, -7])))

@@ -51,6 +51,7 @@ def zoo():
         "volume": layers.Conv3D(2, 2, (2, 1, 2), "same", dilation_rate=(1, 2, 1))(volume),
         "up": layers.Conv2DTranspose(3, 3, 2, "same")(image),
         "grouped_up": layers.Conv2DTranspose(6, 3, 2, 1, 1, dilation_rate=2, groups=2)(image),
+        "first_up": layers.Conv3DTranspose(2, 2, data_format="channels_first")(volume),
         "embedded": layers.Embedding(9, 2)(indices),
         "raise": layers.Gather(axis=1)(row, keras.ops.abs(indices)),
         "negative": layers.Gather(axis=1, batch_dims=1, mode="negative")(row, indices),
@@ -151,6 +152,10 @@ class StockOpsTest(TestCase):
             padding[self.random.integers(3)],
             dilations if self.random.integers(2) else 1,
         )
+
+    def test_an_unknown_rank_is_refused(self):
+        with stock_ops(), self.assertRaisesRegex(ValueError, "needs tensors of known rank"):
+            tf.function(tfops.nchw_to_nhwc).get_concrete_function(tf.TensorSpec(None))
 
     def test_random_convolutions(self):
         for index in range(60):

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfops.layers._backend import require_tensorflow
 from tfops.ops._conv_options import ConvOptions
+from tfops.ops._dispatch import is_portable
 from tfops.ops._shapes import sizes_of
 from tfops.ops.conv import convolve, convolve_depthwise, convolve_separable
 from tfops.ops.conv_backprop import convolve_transposed
@@ -158,7 +159,10 @@ class Transposed(Convolution):
         options = self._options([(before, after) for before, after, _ in self._borders()])
         shape = self.compute_output_shape(tuple(sizes_of(inputs)))
         y = convolve_transposed(inputs, self.kernel, shape, options)
-        if self.use_bias:
+        if self.use_bias and is_portable() and self.data_format == "channels_first":
+            # TFLite's converter takes a channels-first BiasAdd to have rank 4.
+            y += tf.reshape(self.bias, [-1, *[1] * self.rank])
+        elif self.use_bias:
             layout = "NC..." if self.data_format == "channels_first" else "N...C"
             y = tf.nn.bias_add(y, self.bias, layout)
         return y if self.activation is None else self.activation(y)

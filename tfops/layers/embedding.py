@@ -33,9 +33,11 @@ class Embedding(keras.layers.Embedding):
             return inputs.with_flat_values(self._look_up(inputs.flat_values))
         return self._look_up(inputs)
 
-    def quantize(self, mode: str | None = None, type_check: bool = True, **kwargs: Any) -> None:
+    def quantize(
+        self, mode: str | None = None, type_check: bool = True, *args: Any, **kwargs: Any
+    ) -> None:
         # Keras refuses subclasses, in case they compute something else.
-        super().quantize(mode, type_check=type_check and type(self) is not Embedding, **kwargs)
+        super().quantize(mode, type_check and type(self) is not Embedding, *args, **kwargs)
 
     def _look_up(self, indices: tf.Tensor) -> tf.Tensor:
         if indices.dtype not in (tf.int32, tf.int64):
