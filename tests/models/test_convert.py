@@ -1,10 +1,12 @@
 import contextlib
+import functools
 import io
 import warnings
 from pathlib import Path
 
 import keras
 import numpy as np
+import tensorflow as tf
 from absl.testing import parameterized
 from keras import layers as stock
 
@@ -149,6 +151,33 @@ class AccelerateTest(ConversionTestCase):
         batch = {"tokens": np.array([[3, 1, 0, 0]])}
         self.assertAllClose(fast(batch), model(batch))
 
+    def test_follows_sets_keys_partials_and_methods(self):
+        class Tangled(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.convs = {stock.Conv2D(3, 1)}
+                self.scales = dict.fromkeys(self.convs, 2.0)
+                self.steps = [self.__scaled, functools.partial(*self.convs)]
+
+            def __scaled(self, x):
+                (conv,) = self.convs
+                return conv(x) * self.scales[conv]
+
+            def call(self, x):
+                return self.steps[1](self.steps[0](x))
+
+        model = Tangled()
+        expected = model(self.x)
+        fast = tf.function(tfops.accelerate(model), autograph=False)
+        assert_close(fast(self.x), expected)
+        types = [op.type for op in fast.get_concrete_function(self.x).graph.get_operations()]
+        self.assertEqual(types.count("Tfops>GemmConv"), 2)
+
+    def test_a_replaced_method_keeps_its_effect(self):
+        model = sequential()
+        model.layers[0].convolution_op = lambda x, kernel: keras.ops.conv(x, -kernel)
+        assert_close(tfops.accelerate(model)(self.x), model(self.x))
+
     def test_lora_and_quantized_layers(self):
         layers = [keras.Input((5,), dtype="int32"), stock.Embedding(9, 4), stock.Conv1D(2, 3)]
         model = keras.Sequential(layers)
@@ -223,11 +252,22 @@ class RevertTest(ConversionTestCase):
 
     @parameterized.parameters("NCHWToNHWC", "NHWCToNCHW")
     def test_layouts_become_permutations(self, name):
-        model = self.model_of(name, {}, size=5)
-        back = tfops.revert(model)
+        image = keras.Input((5, 5, 8))
+        model = keras.Model(image, getattr(ours, name)(name="odd", dtype="mixed_float16")(image))
+        tfops.revert(model).save(self.folder / "model.keras")
+        back = keras.saving.load_model(self.folder / "model.keras")
         self.assertIsInstance(back.get_layer("odd"), stock.Permute)
         x = self.normal((2, 5, 5, 8))
         self.assertAllEqual(back(x), model(x))
+
+    def test_a_padding_for_one_size_is_not_used_for_another(self):
+        layer = ours.Conv1D(2, 3, 2, "same", dilation_rate=2)
+        layer(self.x[0])
+        with self.assertRaisesRegex(ValueError, r"expected shape=\(None, 8, None\)"):
+            tfops.revert(layer)(self.x[0, :, :7])
+        inputs = [keras.Input((size, 3)) for size in (8, 7)]
+        with self.assertRaisesRegex(ValueError, "differs between its inputs"):
+            tfops.revert(keras.Model(inputs, [layer(x) for x in inputs]))
 
     @parameterized.parameters(
         ("Conv2DTranspose", {"groups": 2}, "neither groups"),

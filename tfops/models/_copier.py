@@ -6,7 +6,9 @@ All that knowledge is here.
 """
 
 import collections
+import functools
 import inspect
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -44,14 +46,18 @@ class Copier:
             self._copies[id(value)] = self.copy_as(type(value), value) if copy is None else copy
             return self._copies[id(value)]
         if inspect.ismethod(value) and isinstance(value.__self__, Layer):
-            return getattr(self(value.__self__), value.__name__)
+            return self._rebind(value)
+        if isinstance(value, functools.partial):
+            return self._copy_partial(value)
         if isinstance(value, dict):
             kind = collections.OrderedDict if isinstance(value, collections.OrderedDict) else dict
-            return kind((key, self(item)) for key, item in value.items())
+            return kind((self(key), self(item)) for key, item in value.items())
         if isinstance(value, list):
             return [self(item) for item in value]
+        if isinstance(value, set):
+            return {self(item) for item in value}
         if isinstance(value, tuple):
-            return getattr(value, "_make", tuple)(self(item) for item in value)
+            return getattr(value, "_make", type(value))([self(item) for item in value])
         return value
 
     def copy_as(self, kind: type[Layer], layer: Layer, **changes: Any) -> Layer:
@@ -82,6 +88,18 @@ class Copier:
         if layer._tracker.locked:
             copy._lock_state()
         self.parents.pop()
+        return copy
+
+    def _rebind(self, method: Any) -> Any:
+        """The same method of the copy, which the copy's class may override."""
+        owner, name = self(method.__self__), method.__name__
+        if getattr(type(method.__self__), name, None) is method.__func__:
+            return types.MethodType(getattr(type(owner), name, method.__func__), owner)
+        return types.MethodType(method.__func__, owner)
+
+    def _copy_partial(self, call: functools.partial[Any]) -> Any:
+        copy = type(call)(self(call.func), *self(call.args), **self(call.keywords))
+        vars(copy).update(vars(call))
         return copy
 
     def _copy_input(self, layer: Layer) -> Layer:

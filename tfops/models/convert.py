@@ -64,6 +64,8 @@ def revert(model: keras.Model) -> keras.Model:
 def _speed_up(algorithm: str, copier: Copier, layer: Layer) -> _Outcome:
     kind = type(layer)
     if kind in _TWINS:
+        if _is_patched(layer):
+            return None, "left: a method was replaced, so it may compute something else"
         ours = _TWINS[kind]
         changes: dict[str, object] = {"groups": 1} if issubclass(ours, Transposed) else {}
         changes |= {"algorithm": algorithm} if issubclass(ours, Convolution) else {}
@@ -83,9 +85,15 @@ def _slow_down(copier: Copier, layer: Layer) -> _Outcome:
     try:
         if type(layer) not in _OURS:
             raise NotImplementedError("it is a subclass, which may compute something else")
+        if _is_patched(layer):
+            raise NotImplementedError("a method was replaced, so it may compute something else")
         return to_stock(copier, layer), None
     except NotImplementedError as reason:
         raise ValueError(f"cannot revert {_describe(copier, layer)}: {reason}") from None
+
+
+def _is_patched(layer: Layer) -> bool:
+    return not vars(layer).keys().isdisjoint({"call", "convolution_op"})
 
 
 def _describe(copier: Copier, layer: Layer) -> str:
