@@ -93,9 +93,9 @@ class Copier:
     def _rebind(self, method: Any) -> Any:
         """The same method of the copy, which the copy's class may override."""
         owner, name = self(method.__self__), method.__name__
-        if getattr(type(method.__self__), name, None) is method.__func__:
-            return types.MethodType(getattr(type(owner), name, method.__func__), owner)
-        return types.MethodType(method.__func__, owner)
+        inherited = getattr(type(method.__self__), name, None) is method.__func__
+        function = getattr(type(owner), name, method.__func__) if inherited else method.__func__
+        return types.MethodType(function, owner)
 
     def _copy_partial(self, call: functools.partial[Any]) -> Any:
         copy = type(call)(self(call.func), *self(call.args), **self(call.keywords))
