@@ -98,8 +98,9 @@ template <typename T>
 void Converter<T>::Anticipate(const void* tensor, const Strided& matrix,
                               Lookahead& lookahead) const {
   const std::byte* first = static_cast<const std::byte*>(tensor) + matrix.offset * bytes_;
-  if (HasContiguousRows(matrix))
+  if (HasContiguousRows(matrix)) {
     return lookahead.Add(first, matrix.rows, matrix.row_stride * bytes_, matrix.columns * bytes_);
+  }
   // Runs with gaps of whole lines in them would fetch more than they save.
   if (matrix.row_stride * bytes_ > kCacheLineBytes) return;
   lookahead.Add(first, matrix.columns, matrix.column_stride * bytes_,

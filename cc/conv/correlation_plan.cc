@@ -196,9 +196,10 @@ class CorrelationPlan final : public Plan {
         patches[i].margin = sources_.Clip(box.source);
         source.pitch = DensePitch(box.source.size, source.pitch[2]);
       }
-      if (taps > 0)
+      if (taps > 0) {
         patches[i].source =
             sources_.Fetch(operands.first, box.source, source_channels, may_alias, source);
+      }
       if (targets_.native()) {
         patches[i].target =
             targets_.InPlace(static_cast<T*>(operands.result), box.target, target_channels);
@@ -258,8 +259,9 @@ class CorrelationPlan final : public Plan {
       }
       const std::function<const T*(Range, int64_t)> filter = [&](Range targets, int64_t slice) {
         const int64_t chunk = targets.begin / blocking_.targets;
-        if (shares_filter_)
+        if (shares_filter_) {
           return SharedPiece(task.stage, task.group_block, chunk, slice, workspace);
+        }
         Pack(task.stage, task.group_block, chunk, slice, operands.second,
              scratch_.piece.In(scratch));
         return scratch_.piece.In(scratch);

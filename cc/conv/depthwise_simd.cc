@@ -80,8 +80,9 @@ struct Kernel {
           TFOPS_UNROLL
           for (int tap = column % kStride; tap < kTaps; tap += kStride) {
             const int pixel = (column - tap) / kStride;
-            if (pixel >= 0 && pixel < kPixels)
+            if (pixel >= 0 && pixel < kPixels) {
               sums[0][pixel] = Fma(value, taps[tap], sums[0][pixel]);
+            }
           }
         }
       }
@@ -96,8 +97,9 @@ struct Kernel {
       V spilled[kPixels];
       TFOPS_UNROLL
       for (int pixel = 0; pixel < kPixels; ++pixel) spilled[pixel] = sums[0][pixel];
-      for (int64_t pixel = 0; pixel < pixels; ++pixel)
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
         StoreFirst(spilled[pixel], to + pixel * pitch, lanes);
+      }
       return;
     }
     TFOPS_UNROLL
@@ -132,14 +134,16 @@ struct Kernel {
           const int first = column + 1 - kTaps;
           if (first < 0 || first % kStride != 0) continue;
           TFOPS_UNROLL
-          for (int tap = 0; tap < kTaps; ++tap)
+          for (int tap = 0; tap < kTaps; ++tap) {
             sums[tap] = Fma(window[first + tap], gradients[first / kStride], sums[tap]);
+          }
           if (first / kStride + 1 == pixels) break;
         }
         const int64_t filter_pitch = s.filter_pitch;
         TFOPS_UNROLL
-        for (int tap = 0; tap < kTaps; ++tap, next += filter_pitch)
+        for (int tap = 0; tap < kTaps; ++tap, next += filter_pitch) {
           Store(Load(next) + sums[tap], next);
+        }
       }
     }
   }

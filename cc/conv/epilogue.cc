@@ -95,8 +95,9 @@ void Run(const EpilogueProblem& p, const EpilogueOperands& operands, simd::Isa i
 
 Result<size_t> EpilogueChannelAxis(const Shape& gradient, const Shape& output, Layout layout,
                                    int64_t spatial_rank) {
-  if (spatial_rank < 1 || spatial_rank > kAxes)
+  if (spatial_rank < 1 || spatial_rank > kAxes) {
     return Error("spatial_rank must be 1, 2 or 3, got ", spatial_rank);
+  }
   TFOPS_RETURN_IF_ERROR(CheckShape("out_backprop", gradient));
   if (!Compatible(gradient, output) || static_cast<int64_t>(gradient.size()) < spatial_rank + 2) {
     return Error("out_backprop and output must have one shape, of rank ", spatial_rank + 2,

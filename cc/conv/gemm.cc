@@ -29,8 +29,9 @@ constexpr int64_t kBlockChannels = 128;
 // filter gradient neighbouring pixels of a row.
 bool SumsPairs(const Problem& problem, Pass pass, simd::Isa isa) {
   if (problem.dtype != DType::kBFloat16 || !simd::MultipliesPairs(isa)) return false;
-  if (pass == Pass::kFilterGradient)
+  if (pass == Pass::kFilterGradient) {
     return problem.axes[2].output % 2 == 0 && problem.axes[2].dilation == 1;
+  }
   return problem.layout == Layout::kChannelsLast && Channels(problem, pass).sources % 2 == 0;
 }
 
@@ -162,8 +163,9 @@ class GemmCorrelator final : public Correlator<T> {
     for (int64_t first = sources.begin; first < sources.end; first += kWords) {
       const int64_t words = std::min(kWords, sources.end - first);
       filter.Read(tap, group, {2 * first, 2 * (first + words)}, targets, rows, panel_);
-      for (int64_t k = 0; k < words; ++k, to += panel_)
+      for (int64_t k = 0; k < words; ++k, to += panel_) {
         kernels_.pair(rows + 2 * k * panel_, rows + (2 * k + 1) * panel_, to, panel_);
+      }
     }
   }
 

@@ -110,8 +110,9 @@ template <typename T, int kRows, int kVectors, bool kPairs>
         for (int m = 0; m < kRows; ++m) {
           const Vec<T> a_value = Broadcast(a[m][k]);
           TFOPS_UNROLL
-          for (int v = 0; v < kVectors; ++v)
+          for (int v = 0; v < kVectors; ++v) {
             sums[m][v] = MultiplyAdd<kPairs>(a_value, b_row[v], sums[m][v]);
+          }
         }
         b += b_step;
       } while (++offset != pause);

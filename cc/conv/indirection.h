@@ -24,8 +24,9 @@ void ForEachTerm(const Phase& phase, const Point& pitch, int64_t channels, int64
                  Visit visit) {
   ForEachPoint(phase.taps(), [&](const Point& tap) {
     const int64_t offset = Dot(tap, pitch);
-    for (int64_t channel = 0; channel < channels; ++channel)
+    for (int64_t channel = 0; channel < channels; ++channel) {
       visit(offset + channel * channel_pitch);
+    }
   });
 }
 

@@ -160,8 +160,9 @@ void FilterGradient(const Problem& p, const Operands& operands, Executor& execut
       for (int64_t n = 0; n < images; ++n) {
         ForEachPoint(p.Each(&Axis::output), [&](const Point& out) {
           Point in;
-          if (FindInput(p, out, tap, in))
+          if (FindInput(p, out, tap, in)) {
             sum += Widen(x(n, in, first_c + c)) * Widen(dy(n, out, k));
+          }
         });
       }
       dw(tap, c, k) = Round<T>(sum);

@@ -53,8 +53,9 @@ AxisPhase Backward(const Axis& axis, int64_t residue) {
 Point PhasesByAxis(const Problem& problem, Pass pass) {
   Point counts = {1, 1, 1};
   if (pass != Pass::kInputGradient) return counts;
-  for (int i = 0; i < kAxes; ++i)
+  for (int i = 0; i < kAxes; ++i) {
     counts[i] = std::min(problem.axes[i].stride, problem.axes[i].input);
+  }
   return counts;
 }
 

@@ -36,8 +36,9 @@ class ReductionPlan final : public Plan {
       tiling_ = Tiling(tiling_.phase(), problem_.batch, pixels, blocking_.granule);
     }
     splits_ = ChooseSplits();
-    while (!FillsThreads(tasks(), threads, blocking_.tasks_per_thread) && ShrinkBlock())
+    while (!FillsThreads(tasks(), threads, blocking_.tasks_per_thread) && ShrinkBlock()) {
       SizeScratch();
+    }
 
     WorkspaceLayout layout;
     partials_ = layout.Reserve<T>(splits_ > 1 ? splits_ * problem_.filter_elements() : 0);

@@ -92,8 +92,9 @@ Patch<const T> Images<T>::Fetch(const void* tensor, const Window& window, Range 
 template <typename T>
 int64_t Images<T>::Offset(const Window& window, const Point& index, int64_t channel) const {
   int64_t offset = window.image * image_stride_ + channel * channel_stride_;
-  for (int i = 0; i < kAxes; ++i)
+  for (int i = 0; i < kAxes; ++i) {
     offset += (window.first[i] + index[i] * window.step[i]) * strides_[i];
+  }
   return offset;
 }
 
@@ -162,8 +163,9 @@ void Images<T>::Anticipate(const void* tensor, Window window, Range channels,
                            Lookahead& lookahead) const {
   Clip(window);
   // Whole rows run on into each other.
-  if (window.size[2] == size_[2] && window.step[1] == 1)
+  if (window.size[2] == size_[2] && window.step[1] == 1) {
     window.size[2] *= std::exchange(window.size[1], 1);
+  }
   ForEachPoint({window.size[0], window.size[1], std::min<int64_t>(window.size[2], 1)},
                [&](const Point& row) {
                  converter_.Anticipate(tensor,

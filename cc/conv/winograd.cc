@@ -29,8 +29,9 @@ ClippedSquare<T> SquareAt(const Patch<T>& patch, const Point& at, int64_t step, 
   const Point first = {at[0] - margin[0], at[1] - margin[1], at[2] - margin[2]};
   const Range rows = Overlap(first[1], side, patch.size[1]);
   const Range columns = Overlap(first[2], side, patch.size[2]);
-  if (Overlap(first[0], 1, patch.size[0]).size() * rows.size() * columns.size() == 0)
+  if (Overlap(first[0], 1, patch.size[0]).size() * rows.size() * columns.size() == 0) {
     return {{patch.data, 0, 0}, {}, {}};
+  }
   T* data = patch.At({first[0], first[1] + rows.begin, first[2] + columns.begin});
   const bool last = first[2] + side >= patch.size[2];
   const int64_t ahead = last ? step * patch.pitch[1] - (first[2] + columns.begin) * patch.pitch[2]
@@ -123,8 +124,9 @@ class WinogradCorrelator final : public Correlator<T> {
         for (int64_t column = 0; column < targets.size(); column += panel_) {
           const Range panel = {targets.begin + column,
                                std::min(targets.begin + column + panel_, targets.end)};
-          for (int64_t tap = 0; tap < r * r; ++tap)
+          for (int64_t tap = 0; tap < r * r; ++tap) {
             filter.Read(tap, group, sources, panel, taps + tap * pitch, panel_);
+          }
           transforms_.from_filter({{taps, r * pitch, pitch}, {0, r}, {0, r}},
                                   sources.size() * panel_, piece + column * slice_ + k * panel_,
                                   position_pitch_);
@@ -179,8 +181,9 @@ class WinogradCorrelator final : public Correlator<T> {
         gemm.depth = std::min(slice_, channels_.sources - source);
         gemm.accumulate = source > 0;
         const T* piece = task.filter(targets, source / slice_);
-        if (task.unpacked != nullptr)
+        if (task.unpacked != nullptr) {
           AnticipateNextPiece(task, first / chunk_ * slices + source / slice_ + 1);
+        }
         for (int64_t position = 0; position < transforms_.positions(); ++position) {
           for (int64_t group = 0; group < block.groups.size(); ++group) {
             gemm.a_offset = position * buffers.inputs.position_pitch + group * channels_.sources +

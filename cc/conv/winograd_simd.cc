@@ -28,8 +28,9 @@ struct Points {
       product[0] = 1;
       for (int pair = 0; pair < kPairs; ++pair) {
         if (pair == omitted) continue;
-        for (int i = kPairs; i >= 0; --i)
+        for (int i = kPairs; i >= 0; --i) {
           product[i] = (i > 0 ? product[i - 1] : 0) - powers[pair][2] * product[i];
+        }
       }
     }
     for (int pair = 0; pair < kPairs; ++pair) {
@@ -112,8 +113,9 @@ struct Line {
       const double scale = kScale ? kPoints.scales[pair] : 1;
       V parts[2] = {in[0], in[1]};
       TFOPS_UNROLL
-      for (int i = 2; i < kLength; ++i)
+      for (int i = 2; i < kLength; ++i) {
         parts[i % 2] = AddScaled(kPoints.powers[pair][i / 2 * 2], in[i], parts[i % 2]);
+      }
       const V even = Scaled(scale, parts[0]);
       out[2 * pair] = AddScaled(scale * kPoints.powers[pair][1], parts[1], even);
       out[2 * pair + 1] = AddScaled(-scale * kPoints.powers[pair][1], parts[1], even);
@@ -150,9 +152,10 @@ TFOPS_INLINE void Transform(const T* data, int64_t row_pitch, int64_t column_pit
     if (column >= columns.begin && column < columns.end) {
       Vec<T> in[kIn];
       int64_t offset = (column - columns.begin) * column_pitch - rows.begin * row_pitch;
-      if (ahead != 0)
+      if (ahead != 0) {
         PrefetchColumn(data + (column - columns.begin) * column_pitch + ahead, row_pitch,
                        rows.size());
+      }
       if (rows.size() == kIn) {
         TFOPS_UNROLL
         for (int row = 0; row < kIn; ++row) in[row] = Load(data + offset + row * row_pitch);
@@ -181,8 +184,9 @@ TFOPS_INLINE void TransformSquare(ClippedSquare<const T> from, int64_t channels,
         from.data + c, from.row_pitch, from.column_pitch, from.rows, from.columns, from.ahead,
         [&](int row, Vec<T>(&out)[1][kOut]) {
           TFOPS_UNROLL
-          for (int i = 0; i < kOut; ++i)
+          for (int i = 0; i < kOut; ++i) {
             Store(out[0][i], to.data + c + row * to.row_pitch + i * to.column_pitch);
+          }
         });
   }
 }

@@ -42,8 +42,9 @@ Status CheckIndices(const Problem& problem, Indices indices) {
   if (problem.mode == Mode::kZero) return {};
   return VisitIndices(indices, [&](const auto* data) {
     for (int64_t i = 0; i < problem.indices_elements(); ++i) {
-      if (RowOf(data[i], problem.limit, problem.mode) == kNoRow)
+      if (RowOf(data[i], problem.limit, problem.mode) == kNoRow) {
         return BadIndex(problem, i, data[i]);
+      }
     }
     return Status();
   });

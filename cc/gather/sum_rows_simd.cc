@@ -25,8 +25,9 @@ template <typename T>
 TFOPS_INLINE void Write(const Accumulator<T>* sums, T* to, int64_t count, bool stream) {
   if constexpr (sizeof(T) == 2) {
     int64_t i = 0;
-    for (; i + kLanes<float> <= count; i += kLanes<float>)
+    for (; i + kLanes<float> <= count; i += kLanes<float>) {
       simd::Store(simd::Load(sums + i), to + i);
+    }
     for (; i < count; ++i) to[i] = T(sums[i]);
   } else if (stream) {
     simd::Stream(sums, to, count * kSizeOf<T>);

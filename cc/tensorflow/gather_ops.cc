@@ -51,8 +51,9 @@ absl::Status InferGatherGrad(InferenceContext* context) {
   TF_RETURN_IF_ERROR(CarriedShape("params_shape", ShapeOf(context->input(0)), &params));
   context->set_output(0, HandleOf(context, params));
   TF_RETURN_IF_ERROR(InferOutput(context, context->output(0), &output));
-  if (!context->RankKnown(output) || !context->RankKnown(context->input(2)))
+  if (!context->RankKnown(output) || !context->RankKnown(context->input(2))) {
     return absl::OkStatus();
+  }
   return ToTf(gather::CheckOutputGradient(ShapeOf(context->input(2)), ShapeOf(output)));
 }
 

@@ -46,9 +46,10 @@ class PassTester {
     std::mt19937 random(static_cast<uint32_t>(first_.size() + second_.size()));
     std::normal_distribution<float> normal;
     for (const GuardedBuffer<T>* buffer : {&first_, &second_, &bias_}) {
-      for (T& value : *buffer)
+      for (T& value : *buffer) {
         value = static_cast<T>(data == Data::kNormal ? normal(random)
                                                      : static_cast<float>(random() % 7) - 3);
+      }
     }
     expected_ = Run(**MakePlan(problem, pass, Algorithm::kNaive, {}), 2);
   }

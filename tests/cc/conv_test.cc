@@ -40,8 +40,9 @@ TEST(Conv, SquareCases) {
           ForEachPoint({2, 2, 2}, [&, inputs = inputs, outputs = outputs](const Point& choice) {
             const Layer layer = {batch,   {size, size},  {filter, filter}, inputs,
                                  outputs, 1 + choice[0], choice[1],        1 + 2 * choice[2]};
-            if (layer.pad >= filter || (filter - 1) * layer.dilation >= size + 2 * layer.pad)
+            if (layer.pad >= filter || (filter - 1) * layer.dilation >= size + 2 * layer.pad) {
               return;
+            }
             CheckAllAlgorithms(*layer.ToProblem(), Data::kIntegers, {2});
           });
         }
@@ -161,8 +162,9 @@ void CheckRandomProblems(int count, int64_t most_products) {
     filter.insert(filter.end(), {channels[0], groups * channels[1]});
     const Result<Problem> problem = MakeProblem(input, filter, attributes, kDTypes[random() % 4]);
     if (!problem.ok() ||
-        problem->batch * problem->output_pixels() * problem->filter_elements() > most_products)
+        problem->batch * problem->output_pixels() * problem->filter_elements() > most_products) {
       continue;
+    }
     CheckAllAlgorithms(*problem);
     if (testing::Test::HasFailure()) return;
     ++checked;
@@ -178,8 +180,9 @@ TEST(Conv, EmptyProblemsWriteTheirWholeResult) {
                              {1, {2, 2}, {3, 3}, 3, 4},
                              {1, {4, 4}, {3, 3}, 0, 4},
                              {1, {4, 4}, {3, 3}, 3, 0}}) {
-    for (const Layout layout : kLayouts)
+    for (const Layout layout : kLayouts) {
       CheckAllAlgorithms(*layer.ToProblem(DType::kFloat32, layout));
+    }
   }
 }
 
@@ -194,8 +197,9 @@ TEST(Conv, HugeStridesAndDilations) {
   for (const Layer& layer : layers) {
     for (const Pass pass : kPasses) {
       const PassTester<float> tester(*layer.ToProblem(), pass, Data::kIntegers);
-      for (const simd::Isa isa : simd::SupportedIsas())
+      for (const simd::Isa isa : simd::SupportedIsas()) {
         EXPECT_TRUE(tester.Check(Algorithm::kAuto, isa, {1, 2}));
+      }
     }
   }
 }
