@@ -12,8 +12,7 @@
 #include "cc/base/integer.h"
 #include "cc/cuda/context.h"
 
-// Otherwise every kernel would compile to the trap in Enter, which ends all of a process's GPU
-// work.
+// Otherwise every kernel would compile to the trap in Enter, which ends the process's GPU work.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
 #error "tfops needs compute capability 7.5 or later: change CUDAARCHS, or set TFOPS_CUDA=OFF"
 #endif

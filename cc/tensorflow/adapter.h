@@ -98,8 +98,7 @@ class IntraOpExecutor final : public Executor {
   void Schedule(std::function<void()> job) override { pool_.workers->Schedule(std::move(job)); }
 
   const tf::DeviceBase::CpuWorkerThreads& pool_;
-  // The pool's threads flush subnormals. So must the caller's, or bits would depend on who ran
-  // what.
+  // The pool's threads flush subnormals. So must the caller's, or bits would depend on the thread.
   tf::port::ScopedFlushDenormal flush_;
 };
 
