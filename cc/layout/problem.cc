@@ -6,8 +6,8 @@ namespace tfops::layout {
 namespace {
 
 // The axes between the batch and this one trade places with the rest.
-Shape::const_iterator Pivot(const Shape& input, Direction direction) {
-  return direction == Direction::kNchwToNhwc ? input.begin() + 2 : input.end() - 1;
+int64_t Pivot(const Shape& input, Direction direction) {
+  return direction == Direction::kNchwToNhwc ? 2 : static_cast<int64_t>(input.size()) - 1;
 }
 
 }  // namespace
@@ -20,7 +20,8 @@ Result<Shape> OutputShape(const Shape& input, Direction direction) {
   }
   TFOPS_RETURN_IF_ERROR(CheckShape("input", input));
   Shape output = input;
-  std::rotate_copy(input.begin() + 1, Pivot(input, direction), input.end(), output.begin() + 1);
+  std::rotate_copy(input.begin() + 1, input.begin() + Pivot(input, direction), input.end(),
+                   output.begin() + 1);
   return output;
 }
 
@@ -30,11 +31,9 @@ Result<Problem> MakeProblem(const Shape& input, Direction direction, int64_t ele
   if (element_bytes < 1 || element_bytes > 16 || (element_bytes & (element_bytes - 1)) != 0) {
     return Error("elements must have 1, 2, 4, 8 or 16 bytes, got ", element_bytes);
   }
-  Problem problem{input[0], 1, 1, element_bytes};
-  for (auto size = input.begin() + 1; size != input.end(); ++size) {
-    (size < Pivot(input, direction) ? problem.rows : problem.columns) *= *size;
-  }
-  return problem;
+  const int64_t pivot = Pivot(input, direction);
+  return Problem{input[0], ElementsIn(input, 1, pivot), ElementsIn(input, pivot, input.size()),
+                 element_bytes};
 }
 
 }  // namespace tfops::layout
