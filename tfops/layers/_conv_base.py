@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from tfops.layers._backend import require_tensorflow
+from tfops.ops._autograph import do_not_convert
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._dispatch import is_portable
 from tfops.ops._shapes import sizes_of
@@ -93,7 +94,7 @@ class Standard(Convolution):
     def convolution_op(self, inputs: Any, kernel: Any) -> tf.Tensor:
         return convolve(inputs, kernel, self._options(), None, None)
 
-    @tf.autograph.experimental.do_not_convert
+    @do_not_convert
     def call(self, inputs: Any) -> tf.Tensor:
         # Overriding `convolution_op` is Keras's way to customise a convolution.
         if self.rank > 1 and type(self).convolution_op is not Standard.convolution_op:
@@ -102,13 +103,13 @@ class Standard(Convolution):
 
 
 class Depthwise(Convolution):
-    @tf.autograph.experimental.do_not_convert
+    @do_not_convert
     def call(self, inputs: Any) -> tf.Tensor:
         return convolve_depthwise(inputs, self.kernel, self._options(), self.bias, self.activation)
 
 
 class Separable(Convolution):
-    @tf.autograph.experimental.do_not_convert
+    @do_not_convert
     def call(self, inputs: Any) -> tf.Tensor:
         kernels = self.depthwise_kernel, self.pointwise_kernel
         return convolve_separable(inputs, *kernels, self._options(), self.bias, self.activation)
@@ -154,7 +155,7 @@ class Transposed(Convolution):
             )
         return self._shape(input_shape[0], spatial, self.filters)
 
-    @tf.autograph.experimental.do_not_convert
+    @do_not_convert
     def call(self, inputs: Any) -> tf.Tensor:
         options = self._options([(before, after) for before, after, _ in self._borders()])
         shape = self.compute_output_shape(tuple(sizes_of(inputs)))

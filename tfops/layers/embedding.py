@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfops.layers._backend import require_tensorflow
+from tfops.ops._autograph import do_not_convert
 from tfops.ops.gather import gather
 
 
@@ -25,7 +26,7 @@ class Embedding(keras.layers.Embedding):
         require_tensorflow("layers.Embedding")
         super().__init__(*args, **kwargs)
 
-    @tf.autograph.experimental.do_not_convert
+    @do_not_convert
     def call(self, inputs: Any) -> Any:
         if isinstance(inputs, tf.SparseTensor):
             return super().call(inputs)

@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from tfops.layers._backend import require_tensorflow
+from tfops.ops._autograph import do_not_convert
 from tfops.ops._dispatch import is_portable
 from tfops.ops.conv import conv2d
 
@@ -30,7 +31,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
         require_tensorflow("layers.BatchNormalization")
         super().__init__(*args, **kwargs)
 
-    @tf.autograph.experimental.do_not_convert
+    @do_not_convert
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         learns = training and self.trainable
         # TFLite, and XLA on a GPU, fold Keras's form of inference into its neighbours.
