@@ -1,4 +1,4 @@
-"""Fast, exact convolution, gather and layout ops for TensorFlow and Keras."""
+"""Fast convolution, gather and layout ops for TensorFlow and Keras."""
 
 # First, so that another TensorFlow release fails there, with advice, and not on a private import.
 from tfops import _library, layers, testing  # noqa: F401
@@ -17,7 +17,7 @@ from tfops.ops.explain import explain
 from tfops.ops.gather import gather, gather_backprop
 from tfops.ops.layout import nchw_to_nhwc, nhwc_to_nchw
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "accelerate",
