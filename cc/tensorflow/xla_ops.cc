@@ -20,6 +20,7 @@
 #include "xla/hlo/builder/lib/arithmetic.h"
 #include "xla/hlo/builder/lib/constants.h"
 #include "xla/hlo/builder/xla_builder.h"
+#include "xla/primitive_util.h"
 #include "xla/shape_util.h"
 
 namespace tfops {
@@ -37,6 +38,13 @@ std::vector<int64_t> Range(size_t begin, size_t end) {
 }
 
 bool IsEmpty(const Shape& shape) { return std::count(shape.begin(), shape.end(), 0) > 0; }
+
+// XLA packs types such as int4 several to a byte, and the core moves whole bytes. So kernels work
+// in a type of a byte or more that holds every value, and convert their results back.
+xla::PrimitiveType Unpacked(xla::PrimitiveType type) {
+  if (!xla::primitive_util::IsSubByteNonPredType(type)) return type;
+  return xla::primitive_util::IsIntegralType(type) ? xla::S8 : xla::F16;
+}
 
 // The dictionary from which a custom call reads its attributes, in MLIR's syntax. Its strings come
 // from fixed sets, so none needs escaping.
@@ -71,12 +79,20 @@ class Kernel : public tf::XlaOpKernel {
     std::vector<XlaOp> values;  // Padded to their shapes, which are bounds: see xla_sizes.h.
     std::vector<Shape> shapes;
     std::vector<DynamicSizes> sizes;
-    xla::PrimitiveType type = xla::F32;  // Of the first input, which is that of the outputs.
+    xla::PrimitiveType type = xla::F32;  // Of the first value, and so of the results.
   };
 
   virtual absl::Status Emit(tf::XlaOpKernelContext* context, const Inputs& inputs) = 0;
 
   bool lowers() const { return lowers_; }
+
+  // Gives a result the op's own type and its real sizes.
+  static void SetOutput(tf::XlaOpKernelContext* context, int index, XlaOp result,
+                        const DynamicSizes& sizes) {
+    const xla::PrimitiveType type = context->output_xla_type(index);
+    if (type != Unpacked(type)) result = xla::ConvertElementType(result, type);
+    context->SetOutput(index, CropToSizes(result, sizes));
+  }
 
   XlaOp CustomCall(const char* target, const Inputs& inputs,
                    const std::vector<Shape>& outputs) const {
@@ -121,8 +137,10 @@ class Kernel : public tf::XlaOpKernel {
       }
       TF_ASSIGN_OR_RETURN(const xla::Shape shape, context->builder()->GetShape(value));
       inputs->shapes.emplace_back(shape.dimensions().begin(), shape.dimensions().end());
+      const xla::PrimitiveType type = Unpacked(shape.element_type());
+      if (type != shape.element_type()) value = xla::ConvertElementType(value, type);
       value = PadToBounds(value, shape, inputs->sizes.emplace_back(DynamicSizesOf(value, shape)));
-      if (i == 0) inputs->type = shape.element_type();
+      if (i == 0) inputs->type = type;
     }
     return absl::OkStatus();
   }
@@ -152,7 +170,7 @@ class ConvKernel final : public Kernel {
       TF_ASSIGN_OR_RETURN(result, Convolve(*problem, shapes, inputs));
     }
     if (lowers() && kPass == Pass::kForward) result = Finish(result, shapes.result, inputs);
-    context->SetOutput(0, CropToSizes(result, ResultSizes(*problem, inputs)));
+    SetOutput(context, 0, result, ResultSizes(*problem, inputs));
     return absl::OkStatus();
   }
 
@@ -297,8 +315,8 @@ class EpilogueKernel final : public Kernel {
     } else {
       sums = CustomCall(kEpilogueTarget, inputs, {{shape[*axis]}});
     }
-    context->SetOutput(0, CropToSizes(masked, inputs.sizes[0]));
-    context->SetOutput(1, CropToSizes(sums, {inputs.sizes[0][*axis]}));
+    SetOutput(context, 0, masked, inputs.sizes[0]);
+    SetOutput(context, 1, sums, {inputs.sizes[0][*axis]});
     return absl::OkStatus();
   }
 
@@ -377,9 +395,8 @@ class GatherKernel final : public Kernel {
       result = kGradient ? Scatter(lookup, inputs, params)
                          : lookup.Masked(Gather(lookup, inputs), shape);
     }
-    context->SetOutput(
-        0,
-        CropToSizes(result, kGradient ? sizes : OutputSizes(sizes, inputs.sizes[1], attributes)));
+    SetOutput(context, 0, result,
+              kGradient ? sizes : OutputSizes(sizes, inputs.sizes[1], attributes));
     return absl::OkStatus();
   }
 
@@ -449,7 +466,8 @@ class LayoutKernel final : public Kernel {
  private:
   absl::Status Emit(tf::XlaOpKernelContext* context, const Inputs& inputs) override {
     const Shape& shape = inputs.shapes[0];
-    const auto problem = MakeProblem(shape, kDirection, tf::DataTypeSize(output_type(0)));
+    const auto problem =
+        MakeProblem(shape, kDirection, xla::primitive_util::ByteWidth(inputs.type));
     TF_RETURN_IF_ERROR(ToTf(problem.status()));
     const Shape order = *OutputShape(Range(0, shape.size()), kDirection);
     const XlaOp result =
@@ -458,7 +476,7 @@ class LayoutKernel final : public Kernel {
             : CustomCall(XlaTarget(kDirection), inputs, {*OutputShape(shape, kDirection)});
     DynamicSizes sizes;
     for (const int64_t axis : order) sizes.push_back(inputs.sizes[0][axis]);
-    context->SetOutput(0, CropToSizes(result, sizes));
+    SetOutput(context, 0, result, sizes);
     return absl::OkStatus();
   }
 };

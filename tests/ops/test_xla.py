@@ -184,6 +184,29 @@ class XlaTest(TestCase):
     def test_layout(self, function, lowered):
         self.check(with_gradients(function), [self.integers([2, 3, 4, 5])], lowered)
 
+    # TensorFlow compiles no other type of less than a byte, such as int2 or float4_e2m1fn.
+    @parameterized.product(
+        [{"dtype": "int4", "least": -8}, {"dtype": "uint4", "least": 0}], lowered=BOTH
+    )
+    def test_types_that_xla_packs(self, dtype, least, lowered):
+        x = self.random.integers(least, least + 16, [5, 3, 7], "int32")
+        table = tf.Variable(tf.cast(tf.zeros_like(x), dtype))
+
+        def move(x, indices):
+            # Such a type is cast inside, since TensorFlow garbles it on the way in and out.
+            x = tf.cast(x, dtype)
+            table.assign(x)
+            gathered = tfops.gather(x, indices, axis=2), tfops.gather(table, indices)
+            converted = tfops.nchw_to_nhwc(x), tfops.nhwc_to_nchw(x)
+            return [tf.cast(y, tf.int32) for y in (*gathered, *converted)]
+
+        results = compiled(move, lowered)(tf.constant(x), tf.constant([4, 0, 3]))
+        expected = x[..., [4, 0, 3]], x[[4, 0, 3]], x.swapaxes(1, 2), x.swapaxes(1, 2)
+        self.assertAllEqual(self.flat(results), self.flat(expected))
+        if not lowered:
+            with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "9 is not in"):
+                compiled(move)(tf.constant(x), tf.constant([4, 9, 3]))
+
     def test_keras_trains_the_same_with_and_without(self):
         tokens, targets = self.random.integers(0, 9, (4, 8)), self.normal([4, 8, 2])
         weights = []
