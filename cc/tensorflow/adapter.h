@@ -2,6 +2,7 @@
 #ifndef TFOPS_CC_TENSORFLOW_ADAPTER_H_
 #define TFOPS_CC_TENSORFLOW_ADAPTER_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <utility>
@@ -15,6 +16,7 @@
 #include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/platform/denormal.h"
 #include "tensorflow/core/platform/threadpool.h"
+#include "tensorflow/core/util/work_sharder.h"
 
 namespace tfops {
 
@@ -86,18 +88,26 @@ class Workspace {
   tf::Tensor tensor_;
 };
 
+// How much of a pool an op may use. TensorFlow can set a lower limit on the calling thread, as
+// tf.data does for `max_intra_op_parallelism`.
+inline int AllowedThreads(int64_t pool_threads) {
+  return std::max(std::min(static_cast<int>(pool_threads), tf::GetPerThreadMaxParallelism()), 1);
+}
+
 // Lends the core TensorFlow's intra-op pool.
 class IntraOpExecutor final : public Executor {
  public:
   explicit IntraOpExecutor(tf::OpKernelContext* context)
-      : pool_(*context->device()->tensorflow_cpu_worker_threads()) {}
+      : pool_(*context->device()->tensorflow_cpu_worker_threads()),
+        threads_(AllowedThreads(pool_.num_threads)) {}
 
-  int threads() const override { return pool_.num_threads; }
+  int threads() const override { return threads_; }
 
  private:
   void Schedule(std::function<void()> job) override { pool_.workers->Schedule(std::move(job)); }
 
   const tf::DeviceBase::CpuWorkerThreads& pool_;
+  int threads_;
   // The pool's threads flush subnormals. So must the caller's, or bits would depend on the thread.
   tf::port::ScopedFlushDenormal flush_;
 };

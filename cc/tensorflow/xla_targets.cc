@@ -1,6 +1,5 @@
 #include "cc/tensorflow/xla_targets.h"
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,7 +29,7 @@ class Call final : public Executor {
   Call(ffi::ThreadPool pool, ffi::RemainingArgs inputs, ffi::RemainingRets outputs,
        ffi::Dictionary attributes)
       : pool_(pool),
-        threads_(std::max(static_cast<int>(pool.num_threads()), 1)),
+        threads_(AllowedThreads(pool.num_threads())),
         inputs_(inputs),
         outputs_(outputs),
         attributes_(attributes) {}
