@@ -27,6 +27,11 @@ class CudaBuildTest(TestCase):
         cpu, gpu = ({k.op for k in ours if k.device_type == device} for device in ("CPU", "GPU"))
         self.assertEqual(cpu - gpu, {"Tfops>GemmConvPlan"})
 
+    def test_no_tensor_is_fetched_to_the_host(self):
+        ours = [k for k in kernels.get_all_registered_kernels().kernel if k.op.startswith("Tfops>")]
+        on_host = {(k.op, name) for k in ours for name in k.host_memory_arg}
+        self.assertEqual(on_host, {("Tfops>ResourceGather", "resource")})
+
     def test_the_library_takes_nothing_from_tensorflows_cuda_stubs(self):
         undefined = subprocess.check_output(["nm", "-Du", _library.PATH], text=True)
         self.assertIn("malloc", undefined)

@@ -144,13 +144,13 @@ constexpr tf::DataType kPlainTypes[] = {
     tf::DT_COMPLEX128, tf::DT_INT8,     tf::DT_INT16,  tf::DT_INT32,  tf::DT_INT64,
     tf::DT_UINT8,      tf::DT_UINT16,   tf::DT_UINT32, tf::DT_UINT64, tf::DT_BOOL};
 
+// Shape carriers are not HostMemory. The host knows every tensor's shape wherever the tensor lies,
+// and fetching one from the device, even an empty one, would wait for the stream.
 REGISTER_KERNEL_BUILDER(Name("Tfops>GemmConv").Device(tf::DEVICE_GPU), GpuConv<Pass::kForward>);
-REGISTER_KERNEL_BUILDER(
-    Name("Tfops>GemmConvGradInput").Device(tf::DEVICE_GPU).HostMemory("input_shape"),
-    GpuConv<Pass::kInputGradient>);
-REGISTER_KERNEL_BUILDER(
-    Name("Tfops>GemmConvGradFilter").Device(tf::DEVICE_GPU).HostMemory("filter_shape"),
-    GpuConv<Pass::kFilterGradient>);
+REGISTER_KERNEL_BUILDER(Name("Tfops>GemmConvGradInput").Device(tf::DEVICE_GPU),
+                        GpuConv<Pass::kInputGradient>);
+REGISTER_KERNEL_BUILDER(Name("Tfops>GemmConvGradFilter").Device(tf::DEVICE_GPU),
+                        GpuConv<Pass::kFilterGradient>);
 REGISTER_KERNEL_BUILDER(Name("Tfops>GemmConvGradEpilogue").Device(tf::DEVICE_GPU), GpuEpilogue);
 REGISTER_KERNEL_BUILDER(
     Name("Tfops>Gather").Device(tf::DEVICE_GPU).TypeConstraint("T", kPlainTypes), GpuGather);
@@ -159,8 +159,7 @@ REGISTER_KERNEL_BUILDER(Name("Tfops>ResourceGather")
                             .HostMemory("resource")
                             .TypeConstraint("dtype", kPlainTypes),
                         GpuGather);
-REGISTER_KERNEL_BUILDER(Name("Tfops>GatherGrad").Device(tf::DEVICE_GPU).HostMemory("params_shape"),
-                        GpuGatherGrad);
+REGISTER_KERNEL_BUILDER(Name("Tfops>GatherGrad").Device(tf::DEVICE_GPU), GpuGatherGrad);
 REGISTER_KERNEL_BUILDER(
     Name("Tfops>NchwToNhwc").Device(tf::DEVICE_GPU).TypeConstraint("T", kPlainTypes),
     GpuLayout<Direction::kNchwToNhwc>);
