@@ -23,8 +23,7 @@ def _check_build() -> None:
     if built_against != tf.__version__:
         raise ImportError(
             f"tfops was built against TensorFlow {built_against}, but this is {tf.__version__}. "
-            "To rebuild it for this one, run in a checkout of tfops: `pip install "
-            "scikit-build-core cmake ninja && pip install --no-build-isolation .` "
+            "To rebuild it for this one, run `pip install .` in a checkout of tfops. "
             "If you import tfops from the checkout itself, run `make clean build` instead."
         )
 

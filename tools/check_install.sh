@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs tfops into a new venv outside the checkout, as docs/install.md says to, and uses it there.
 #
-#   check_install.sh wheel|sdist|git [TENSORFLOW]
+#   check_install.sh folder|wheel|sdist|git [TENSORFLOW]
 #
-# With TENSORFLOW, such as tensorflow==2.20.*, the venv has that first, and must still have it after.
+# With TENSORFLOW, such as tensorflow==2.20.*, the venv has that first, and the install must change
+# nothing that was there. Without, it must bring `tensorflow`. VENV_PYTHON picks the venv's Python.
 set -euo pipefail
 source=$1
 tensorflow=${2:-}
@@ -23,31 +24,40 @@ if tar -tf dist/*.tar.gz | grep -E '/(\.venv|build|dist|bazel-[a-z]+|_lib|__pyca
   exit 1
 fi
 
-python -m venv venv
+"${VENV_PYTHON:-python}" -m venv venv
 PATH=$work/venv/bin:$PATH
 export PIP_QUIET=1 PIP_NO_COMPILE=0 # To pip, 0 means "do not compile".
 
-options=()
+# Every other package, and each file of TensorFlow with the time at which it was written.
+snapshot() {
+  pip freeze --exclude tfops
+  find venv/lib/*/site-packages/tensorflow -type f -not -name '*.pyc' -printf '%p %s %C@\n' | sort
+}
+
 if [ -n "$tensorflow" ]; then
-  pip install "$tensorflow" scikit-build-core cmake ninja
-  before=$(pip freeze | grep ^tensorflow)
-  options=(--no-build-isolation)
+  pip install "$tensorflow"
+  snapshot > before
 fi
 
 case $source in
+  folder) time pip install "$root" ;;
   wheel)
-    pip wheel "${options[@]}" --no-deps --wheel-dir dist dist/*.tar.gz
+    time pip wheel --no-deps --wheel-dir dist dist/*.tar.gz
     pip install dist/*.whl
     ;;
-  sdist) pip install "${options[@]}" dist/*.tar.gz ;;
-  git) pip install "${options[@]}" "git+file://$root" ;;
+  sdist) time pip install dist/*.tar.gz ;;
+  git) time pip install "git+file://$root" ;;
   *)
-    echo "The source must be wheel, sdist or git, got '$source'." >&2
+    echo "The source must be folder, wheel, sdist or git, got '$source'." >&2
     exit 2
     ;;
 esac
 
-[ -z "$tensorflow" ] || diff <(echo "$before") <(pip freeze | grep ^tensorflow)
+if [ -n "$tensorflow" ]; then
+  snapshot | diff before -
+else
+  pip show tensorflow
+fi
 pip check
 python "$root/tools/use_installed.py"
-echo "Passed: $source, with $(pip freeze | grep ^tensorflow)"
+echo "Passed: $source, with $(python --version)," $(pip freeze | grep -E '^(tensorflow|keras)')

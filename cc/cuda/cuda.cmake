@@ -9,6 +9,15 @@ elseif(TFOPS_CUDA STREQUAL "OFF")
   return()
 endif()
 
+# The kernels take minutes to compile, and only the tests can use them without TensorFlow's support.
+if(TFOPS_TENSORFLOW AND NOT TFOPS_TESTS AND NOT TFOPS_CUDA STREQUAL "ON")
+  include(${PROJECT_SOURCE_DIR}/tools/tensorflow.cmake)
+  if(NOT tensorflow_has_cuda)
+    message(STATUS "Building for the CPU only: this TensorFlow has no CUDA support")
+    return()
+  endif()
+endif()
+
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)

@@ -1,14 +1,5 @@
 # The op library, built against the TensorFlow that Python_EXECUTABLE imports.
-find_package(Python REQUIRED COMPONENTS Interpreter)
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c [=[
-import tensorflow as tf
-defines = [flag for flag in tf.sysconfig.get_compile_flags() if flag.startswith("-D")]
-print(tf.__version__, tf.sysconfig.get_lib(), tf.sysconfig.get_include(), *defines, sep=";", end="")
-]=]
-  OUTPUT_VARIABLE tensorflow_facts
-  COMMAND_ERROR_IS_FATAL ANY)
-list(POP_FRONT tensorflow_facts tensorflow_version tensorflow_lib tensorflow_include)
+include(${PROJECT_SOURCE_DIR}/tools/tensorflow.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc ../capi/*.cc)
 list(FILTER sources EXCLUDE REGEX "/gpu_kernels\\.cc$")
@@ -22,7 +13,7 @@ if(TARGET tfops_cuda)
 endif()
 target_include_directories(tfops SYSTEM PRIVATE ${tensorflow_include})
 # TensorFlow's headers change their layout without NDEBUG, and its wheels are built with it.
-target_compile_options(tfops PRIVATE ${tensorflow_facts} -DNDEBUG)
+target_compile_options(tfops PRIVATE ${tensorflow_defines} -DNDEBUG)
 target_link_libraries(tfops PRIVATE tfops_core ${tensorflow_lib}/libtensorflow_framework.so.2)
 
 # XLA's headers name some of theirs from other roots, and its code is in the larger library.
