@@ -8,6 +8,13 @@ from tests.support import devices
 flags.FLAGS.mark_as_parsed()
 
 
+def pytest_collection_modifyitems(config, items):
+    # tf.test.TestCase has a helper of this name, which every subclass inherits as a skipped test.
+    inherited = [item for item in items if item.name == "test_session"]
+    items[:] = [item for item in items if item.name != "test_session"]
+    config.hook.pytest_deselected(items=inherited)
+
+
 @pytest.fixture(params=devices())
 def device(request):
     with tf.device(request.param):
