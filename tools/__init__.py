@@ -1,0 +1,1 @@
+"""Scripts that build tfops and check its installation."""
