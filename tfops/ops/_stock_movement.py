@@ -37,7 +37,8 @@ def gather(
     axis %= rank
     sizes = sizes_of(indices)
     outer, inner = [1] * (axis - batch_dims), [1] * (rank - axis - 1)
-    found = tf.reshape(rows == indices, [*sizes[:batch_dims], *outer, *sizes[batch_dims:], *inner])
+    shape = [*sizes[:batch_dims], *outer, *sizes[batch_dims:], *inner]
+    found = tf.reshape(tf.equal(rows, indices), shape)
     return tf.where(found, slices, tf.zeros([], slices.dtype))
 
 

@@ -53,7 +53,7 @@ def _with_blanks(
     count = tf.size(rows)
     nearest = tf.maximum(tf.minimum(rows, limit - 1), 0)
     slots = _first_positions(nearest, limit) if merge else tf.range(count)
-    slots = tf.where(rows == nearest, slots, -1)
+    slots = tf.where(tf.equal(rows, nearest), slots, -1)
     sums = raw_ops.tfops_gather_grad(carrier_like(values), slots, values, mode="zero")
     # An empty table has no row for a blank to name.
     kept = count * tf.cast(limit > 0, tf.int32)
