@@ -4,7 +4,7 @@
 from tfops import _library, layers, testing  # noqa: F401
 from tfops.models.convert import accelerate, revert
 from tfops.models.saved_model import export
-from tfops.ops import _vectorize  # noqa: F401  It registers the ops with tf.vectorized_map.
+from tfops.ops import _flops, _vectorize  # noqa: F401  They register the ops with TensorFlow.
 from tfops.ops.conv import conv1d, conv2d, conv3d, depthwise_conv2d, separable_conv2d
 from tfops.ops.conv_backprop import (
     conv1d_transpose,
