@@ -10,7 +10,7 @@ from tfops.ops import _conv_passes
 from tfops.ops._autograph import do_not_convert
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._operands import as_tensors
-from tfops.ops._shapes import sizes_of
+from tfops.ops._shapes import on_host, product, reshape, size_of, sizes_of
 
 Activation = str | Callable[[tf.Tensor], tf.Tensor] | None
 
@@ -213,20 +213,22 @@ def convolve_depthwise(
     *window, channels, multiplier = sizes_of(filters)
 
     # Reshaped, the filter would fit other numbers of channels too, so the op cannot check this.
-    mismatch = "the last filter axis but one must match the input channels"
-    mismatch += f" (input {x.shape} {options.data_format}, filter {filters.shape})"
-    came = None if x.shape.rank is None else x.shape[options.channel_axis]
-    if came is None or tf.is_tensor(channels):
-        came = tf.shape(x, tf.int64)[options.channel_axis]
-        with tf.control_dependencies(
-            [tf.debugging.assert_equal(came, tf.cast(channels, tf.int64), mismatch)]
-        ):
+    came = size_of(x, options.channel_axis)
+    static = isinstance(came, int) and isinstance(channels, int)
+    if not static or came != channels:
+        mismatch = "the last filter axis but one must match the input channels"
+        mismatch += f" (input {x.shape} {options.data_format}, filter {filters.shape})"
+        if static:
+            raise ValueError(mismatch)
+        with on_host():
+            matches = tf.debugging.assert_equal(
+                tf.cast(came, tf.int64), tf.cast(channels, tf.int64), mismatch
+            )
+        with tf.control_dependencies([matches]):
             x = tf.identity(x)
-    elif came != channels:
-        raise ValueError(mismatch)
 
     depth = 0 if isinstance(channels, int) and channels == 0 else 1
-    grouped = tf.reshape(filters, [*window, depth, channels * multiplier])
+    grouped = reshape(filters, [*window, depth, product(channels, multiplier)])
     return convolve(x, grouped, options, bias, activation, name)
 
 

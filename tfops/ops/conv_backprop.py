@@ -8,7 +8,16 @@ from tfops.ops import _conv_passes
 from tfops.ops._autograph import do_not_convert
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._operands import as_tensors
-from tfops.ops._shapes import Sizes, checked_sizes, parse_sizes, read_sizes, shape_carrier, sizes_of
+from tfops.ops._shapes import (
+    Sizes,
+    checked_sizes,
+    on_host,
+    parse_sizes,
+    read_sizes,
+    shape_carrier,
+    size_of,
+    sizes_of,
+)
 
 
 @do_not_convert
@@ -139,7 +148,11 @@ def convolve_transposed(
     dy, filters = as_tensors(input=dy, filters=filters)
     sizes = parse_sizes(shape_name, shape)
     if not isinstance(sizes, list):
-        sizes = tf.concat([_batch_size(sizes[:1], dy), sizes[1:]], 0)
+        with on_host():
+            given, others = sizes[:1], sizes[1:]
+        batch = _batch_size(given, dy)
+        with on_host():
+            sizes = tf.concat([batch, others], 0)
     elif len(sizes) >= options.rank + 2:
         sizes = [_batch_size(sizes[0], dy), *sizes[1:]]
     elif len(sizes) == options.rank:
@@ -157,11 +170,12 @@ def _batch_size(given: Any, dy: tf.Tensor) -> Any:
     if isinstance(given, int) and given != -1:
         return given
     # A scalar has no batch size, and the op will refuse it.
-    actual = tf.shape(dy, tf.int64)[0] if dy.shape.rank is None else (sizes_of(dy) or [0])[0]
+    actual = 0 if dy.shape.rank == 0 else size_of(dy, 0)
     if isinstance(given, int):
         return actual
     # Not tf.where, through which XLA cannot bound a batch size that depends on data.
-    return tf.maximum(given, -given * actual)
+    with on_host():
+        return tf.maximum(given, -given * actual)
 
 
 def _with_batch_and_channels(

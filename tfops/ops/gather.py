@@ -9,7 +9,7 @@ from tensorflow.python.eager import forwardprop
 
 from tfops.ops import gather_variables as variables
 from tfops.ops._dispatch import raw_ops
-from tfops.ops._shapes import read_sizes, shape_carrier
+from tfops.ops._shapes import on_host, read_sizes, shape_carrier
 from tfops.ops.gather_slices import gradient_slices
 
 _MODES = ("raise", "negative", "clip", "zero")
@@ -174,17 +174,18 @@ def _fold(
             )
         batch_dims += indices.shape.rank
 
-    rank = tf.size(params_shape, tf.int64)
-    given = tf.ensure_shape(tf.convert_to_tensor(axis), [])
-    if not given.dtype.is_integer:
-        raise TypeError(f"axis must be one integer, got a tensor of {given.dtype.name}")
-    axis = tf.cast(given, tf.int64)
-    axis = tf.where(axis < 0, axis + rank, axis)
-    valid = tf.debugging.Assert(
-        (batch_dims <= axis) & (axis < rank),
-        ["axis must name an axis of params after the batch axes, got", given, "for", params_shape],
-    )
-    with tf.control_dependencies([valid]):
+    axis = tf.ensure_shape(tf.convert_to_tensor(axis), [])
+    if not axis.dtype.is_integer:
+        raise TypeError(f"axis must be one integer, got a tensor of {axis.dtype.name}")
+    with on_host():
+        given, rank = axis, tf.size(params_shape, tf.int64)
+        axis = tf.cast(given, tf.int64)
+        axis = tf.where(axis < 0, axis + rank, axis)
+        message = "axis must name an axis of params after the batch axes, got"
+        valid = tf.debugging.Assert(
+            (batch_dims <= axis) & (axis < rank), [message, given, "for", params_shape]
+        )
+    with on_host(), tf.control_dependencies([valid]):
         before, after = params_shape[:axis], params_shape[axis + 1 :]
         merged = [tf.reduce_prod(before[batch_dims:]), params_shape[axis], tf.reduce_prod(after)]
     output_shape = tf.concat([before, tf.shape(indices)[batch_dims:], after], 0)
