@@ -29,16 +29,10 @@ def int64_arithmetic(step):
 
 
 @pytest.mark.parametrize("shape", [IMAGES, [None] * 4, None])
-def test_a_convolutions_gradients_read_no_sizes(shape):
-    step = step_of(lambda x: tfops.conv2d(x, filters(), 2, "SAME", activation="relu"), shape)
-    assert int64_arithmetic(step) == []
-    assert step(tf.ones([3, 8, 8, 4]))[1].shape == [3, 8, 8, 4]
-
-
-@pytest.mark.parametrize("shape", [IMAGES, [None] * 4, None])
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x: tfops.conv2d(x, filters(), 2, "SAME", activation="relu"),
         lambda x: tfops.conv2d_transpose(x, filters(), tf.shape(x), 1),
         lambda x: tfops.conv2d_transpose(x, filters(), [tf.shape(x)[0], 8, 8, 4], 1),
         lambda x: tfops.conv2d_transpose(x, filters(), [-1, 8, 8, 4], 1),
@@ -50,7 +44,7 @@ def test_a_convolutions_gradients_read_no_sizes(shape):
 )
 def test_int64_sizes_are_worked_out_on_the_host(function, shape):
     step = step_of(function, shape)
-    assert {op.name for op in int64_arithmetic(step) if "CPU" not in op.device} == set()
+    assert {op.device for op in int64_arithmetic(step)} == {"/device:CPU:0"}
     pinned = [op for op in step.graph.get_operations() if op.device]
     assert not [op.name for op in pinned if any(x.dtype.is_floating for x in op.inputs)]
     x = tf.ones([3, 8, 8, 4])

@@ -140,8 +140,5 @@ _cached_empty = functools.lru_cache(maxsize=1024)(_empty)
 
 def carrier_like(tensor: tf.Tensor) -> tf.Tensor:
     """The shape carrier of a tensor's own shape and dtype."""
-    shape = tensor.shape
-    if shape.is_fully_defined():
-        return shape_carrier(shape.as_list(), tensor.dtype)
-    # This reads no size and copies nothing. The slice alone would keep the tensor's memory alive.
-    return tf.zeros_like(tensor[tf.newaxis][:0])
+    shape = tf.shape(tensor, tf.int64) if tensor.shape.rank is None else sizes_of(tensor)
+    return shape_carrier(shape, tensor.dtype)
