@@ -335,6 +335,33 @@ def test_traced_slices_merge_duplicates_at_a_cost_that_follows_the_indices(limit
     assert_close(values, [69, 34, 0, 16, 0, 0, 0, 0], atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("way", ["eager", "traced", "unknown sizes", "compiled"])
+@pytest.mark.parametrize("mode", ["raise", "zero"])
+@pytest.mark.parametrize(
+    ("limit", "count"), [(0, 0), (5, 0), (1, 9), (8, 40), (8, 8), (30, 8), (5000, 8), (5000, 2)]
+)
+def test_half_slices_hold_each_sum_once_and_name_only_gathered_rows(limit, count, mode, way):
+    def slices(table, indices, seed):
+        found = gradient(lambda x: tfops.gather(x, indices, mode=mode), table, seed)
+        return found.indices, found.values
+
+    choices = [limit // 2, limit - 1, limit // 3] + [limit] * (mode == "zero")
+    indices = np.resize(choices, count)
+    seed = np.random.default_rng(0).integers(1, 8, [count, 2])
+    inputs = tf.ones([limit, 2], tf.float16), tf.constant(indices), tf.constant(seed, tf.float16)
+    if way != "eager":
+        unknown = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in inputs]
+        signature = unknown if way == "unknown sizes" else None
+        slices = tf.function(slices, signature, autograph=False, jit_compile=way == "compiled")
+    rows, values = (x.numpy() for x in slices(*inputs))
+
+    gathered = sorted(set(indices) - {limit})
+    assert sorted(set(rows)) == gathered
+    assert len(rows) <= min(limit, count)
+    sums = sorted((row, *value) for row, value in zip(rows, values, strict=True) if value.any())
+    assert sums == [(row, *seed[indices == row].sum(0)) for row in gathered]
+
+
 @pytest.mark.parametrize("dtype", [tf.complex64, tf.complex128])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_complex_gradients(dtype, axis):
