@@ -1,5 +1,9 @@
 #include "cc/simd/isa.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <array>
 #include <cstdlib>
 
@@ -8,13 +12,20 @@ namespace {
 
 constexpr std::array kNames = {"generic", "neon", "avx2", "avx512"};
 
+#ifdef __x86_64__
+// __builtin_cpu_supports does not know this feature in g++ 10 or clang 14.
+bool HasF16c() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
+#endif
+
 std::vector<Isa> Detect() {
   std::vector<Isa> isas = {Isa::kGeneric};
 #ifdef __x86_64__
   // These also ask whether the operating system saves the wide registers.
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("f16c")) {
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && HasF16c()) {
     isas.push_back(Isa::kAvx2);
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
