@@ -32,6 +32,22 @@ class CommandLineTest(TestCase):
         self.assertLen(results["algorithms"]["passes"], 2)
         self.assertIn("mnist.first", (folder / "out.svg").read_text())
 
+    def test_bench_takes_a_users_shapes_and_a_cap(self):
+        if "avx2" not in _machine.supported_isas():
+            self.skipTest("needs AVX2")
+        table = self.create_tempfile(
+            content="name;input_nhwc;filter_hwio;strides;dilations;padding\n"
+            "my|layer;2x1x50x4;1x4x2x6;1x2;1x1;valid\n"
+        )
+        options = ["--shapes", table.full_path, "--isa", "avx2", "--rounds", 1]
+        result = run_python("-m", "tfops", "bench", "conv", "odd", *options, ONEDNN_VERBOSE="1")
+        self.assertIn("avx2 for every rival", result.stdout)
+        reported = {line for line in result.stdout.splitlines() if ",isa:" in line}
+        self.assertNotEmpty(reported)
+        self.assertEmpty([line for line in reported if not line.endswith("AVX2")])
+        for title in "of peak", "flag":
+            self.assertRegex(result.stdout, rf"{title} .*\n.*\n\| my\\\|layer +\| +forward \|")
+
     def test_bench_refuses_before_it_starts(self):
         result = run_python("-m", "tfops", "bench", "--json", "no/such/folder.json", check=False)
         self.assertEqual((result.returncode, result.stdout), (2, ""))

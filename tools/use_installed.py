@@ -1,5 +1,7 @@
 """Checks an installed tfops: its files and requirement, every op, and training a model."""
 
+import os
+import shutil
 import sys
 import tempfile
 from importlib import metadata
@@ -9,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfops
-from tfops import _check
+from tfops import _check, _library
 
 
 def check_distribution() -> None:
@@ -17,9 +19,15 @@ def check_distribution() -> None:
     distribution = metadata.distribution("tfops")
     assert distribution.version == tfops.__version__
     names = {file.name for file in distribution.files or []}
-    assert names >= {"py.typed", "LICENSE", "benchmark.csv"}, names
-    (tensorflow,) = metadata.packages_distributions()["tensorflow"]
-    assert f"{tensorflow}=={tf.__version__}" in (distribution.requires or []), distribution.requires
+    assert names >= {"py.typed", "LICENSE", "benchmark.csv", "holdout.csv", "odd.csv"}, names
+    name, version = (distribution.requires or [])[0].split("==")
+    assert metadata.version(name) == version == tf.__version__, distribution.requires
+
+
+def check_gpu_kernels() -> None:
+    by_default = tf.test.is_built_with_cuda() and shutil.which(os.environ.get("CUDACXX", "nvcc"))
+    expected = {"ON": True, "OFF": False}.get(os.environ.get("TFOPS_CUDA", ""), bool(by_default))
+    assert bool(_library.CUDA_BUILD) == expected, f"GPU kernels: {_library.CUDA_BUILD or 'none'}"
 
 
 def check_training(jit_compile: bool) -> None:
@@ -41,6 +49,7 @@ def check_training(jit_compile: bool) -> None:
 
 if __name__ == "__main__":
     check_distribution()
+    check_gpu_kernels()
     assert _check.run()
     check_training(jit_compile=False)
     check_training(jit_compile=True)

@@ -25,11 +25,12 @@ def draw(result: dict[str, Any], title: str, path: Path) -> None:
             drawn = axes.barh(rows, list(bars.values()), 0.4, color=color, label=label)
             axes.bar_label(drawn, fmt="%.1f", padding=2, fontsize=7)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(layers)), [layer["name"] for layer in layers])
+    axes.set_yticks(range(len(layers)), [layer["name"] for layer in layers], parse_math=False)
     axes.set_ylim(len(layers) - 0.4, -0.6)
     axes.set_xlabel("Speed-up of a layer's three passes (1 is a tie)")
     axes.set_title(title, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper right", frameon=False)
+    if axes.containers:  # There are no bars if stock refuses every layer, and PyTorch is absent.
+        axes.legend(loc="upper right", frameon=False)
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         figure.savefig(path)

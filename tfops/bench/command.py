@@ -12,13 +12,14 @@ from typing import Any
 import tensorflow as tf
 
 from tfops import _machine
-from tfops.bench import conv, models, movement
-from tfops.bench.harness import NoCaseMatches, Track
+from tfops.bench import conv, models, movement, odd, shapes
+from tfops.bench.harness import ISA_CAPS, NoCaseMatches, Track
 
 # A suite prints its tables, and returns its figures for JSON.
-SUITES: dict[str, Callable[[Track], dict[str, Any]]] = {
+SUITES: dict[str, Callable[..., dict[str, Any]]] = {
     "conv": conv.run_peers,
     "holdout": conv.run_holdout,
+    "odd": odd.run,
     "algorithms": conv.run_algorithms,
     "settings": conv.run_settings,
     "movement": movement.run,
@@ -26,6 +27,7 @@ SUITES: dict[str, Callable[[Track], dict[str, Any]]] = {
     "models-xla": models.run_compiled,
 }
 _DEFAULT_SUITES = ["conv", "movement"]
+_SUITES_OF_SHAPES = ["conv", "odd", "algorithms", "settings"]  # They also take a list of layers.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--only", default="", metavar="REGEX", help="run the cases whose names match"
     )
+    parser.add_argument(
+        "--shapes",
+        type=Path,
+        metavar="FILE",
+        help=f"time the layers of this CSV file, in any of: {' '.join(_SUITES_OF_SHAPES)}",
+    )
+    parser.add_argument("--isa", choices=ISA_CAPS, help="hold every rival to this instruction set")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each rival (default: 5)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every figure to FILE")
     parser.add_argument(
@@ -48,15 +57,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    suites = arguments.suites or _DEFAULT_SUITES
+    suites = arguments.suites or (["conv"] if arguments.shapes else _DEFAULT_SUITES)
     _check(arguments, suites)
-    machine = f"{_machine.cpu_name()}, {_machine.threads()} threads, {_machine.active_isa()}"
-    print(f"{machine}; TensorFlow {tf.__version__}", flush=True)
-    results: dict[str, Any] = {"machine": machine, "tensorflow": tf.__version__}
-    with Track(arguments.rounds, re.compile(arguments.only)) as track:
+    options = {"layers": shapes.read(arguments.shapes)} if arguments.shapes else {}
+    with Track(arguments.rounds, re.compile(arguments.only), arguments.isa) as track:
+        isa = track.call({}, _machine.active_isa)
+        machine = f"{_machine.cpu_name()}, {_machine.threads()} threads, {isa}"
+        if arguments.isa:
+            machine += " for every rival"
+        print(f"{machine}; TensorFlow {tf.__version__}", flush=True)
+        results: dict[str, Any] = {"machine": machine, "tensorflow": tf.__version__}
         for suite in suites:
             with contextlib.suppress(NoCaseMatches):
-                results[suite] = SUITES[suite](track)
+                results[suite] = SUITES[suite](track, **options)
     if not results.keys() & (["conv"] if arguments.chart else suites):
         raise ValueError(f"--only {arguments.only!r} matches no case")
     if arguments.json:
@@ -70,7 +83,12 @@ def run(arguments: argparse.Namespace) -> None:
 def _check(arguments: argparse.Namespace, suites: list[str]) -> None:
     """Refuses now what would otherwise fail after minutes of timing."""
     if unknown := [suite for suite in suites if suite not in SUITES]:
-        raise ValueError(f"the suites are {', '.join(SUITES)}; got {', '.join(unknown)}")
+        hint = ". A file of layers goes after --shapes" if "." in unknown[0] else ""
+        raise ValueError(f"the suites are {', '.join(SUITES)}; got {', '.join(unknown)}{hint}")
+    if arguments.shapes and not set(suites) <= set(_SUITES_OF_SHAPES):
+        raise ValueError(f"--shapes is for {', '.join(_SUITES_OF_SHAPES)}; got {', '.join(suites)}")
+    if arguments.isa and arguments.isa not in _machine.supported_isas():
+        raise ValueError(f"--isa {arguments.isa} needs a CPU that has it")
     if arguments.rounds < 1:
         raise ValueError(f"--rounds must be 1 or more, got {arguments.rounds}")
     for path in filter(None, (arguments.json, arguments.chart)):

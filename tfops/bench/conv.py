@@ -2,76 +2,82 @@
 
 import functools
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import tfops
 from tfops import _machine
-from tfops.bench.conv_tasks import Layer, read_layers, stock_tasks, tfops_tasks, torch_tasks
+from tfops.bench import shapes
+from tfops.bench.conv_tasks import stock_tasks, tfops_tasks, torch_tasks
 from tfops.bench.harness import HAS_TORCH, STOCK, TORCH, Environment, Rival, Seconds, Track
+from tfops.bench.layer import Layer
 from tfops.bench.report import geometric_mean, print_table
 
-_DENSE_FAMILIES = ("first", "3x3", "1x1", "strided", "other")
 
-
-def _ours(layer: Layer, algorithm: str = "auto", **environment: str) -> Rival:
+def ours(layer: Layer, algorithm: str = "auto", **environment: str) -> Rival:
     return Rival(functools.partial(tfops_tasks, layer, algorithm), [environment])
 
 
-def _stock(layer: Layer, **extra: str) -> Rival:
+def stock(layer: Layer, **extra: str) -> Rival:
     environments: list[Environment] = [{**environment, **extra} for environment in STOCK]
     return Rival(functools.partial(stock_tasks, layer), environments)
 
 
-def _layers(track: Track, table: str = "benchmark.csv") -> Any:
-    return track.select(read_layers(table), lambda layer: layer.name)
+def _select(track: Track, layers: Sequence[Layer]) -> Iterator[Layer]:
+    return track.select(layers or shapes.built_in("benchmark.csv"), lambda layer: layer.name)
 
 
 def _ratio(over: Seconds | None, under: Seconds) -> float | None:
     """None if a pass was refused."""
-    if over is None or over.keys() != under.keys():
+    if not over or over.keys() != under.keys():
         return None
     return sum(over.values()) / sum(under.values())
 
 
-def _plan(layer: Layer) -> Any:
-    return tfops.explain(
-        layer.input_shape, layer.filter_shape, layer.stride, "SAME", None, layer.dilation
-    )
+def _plans(layer: Layer) -> dict[str, Any]:
+    geometry = layer.strides, layer.padding, None, layer.dilations
+    return vars(tfops.explain(layer.input_shape, layer.filter_shape, *geometry))
 
 
-def run_peers(track: Track, table: str = "benchmark.csv") -> dict[str, Any]:
+def chosen_algorithms(track: Track, layer: Layer) -> dict[str, str]:
+    """What "auto" takes for each pass, in the process that is timed."""
+    return {name: plan.algorithm for name, plan in track.call({}, _plans, layer).items()}
+
+
+def run_peers(track: Track, layers: Sequence[Layer] = ()) -> dict[str, Any]:
     """Float32 convolution beside stock TensorFlow and PyTorch."""
-    peak = _machine.peak_flops()
-    passes, results = [], []
-    for layer in _layers(track, table):
-        rivals = {"tfops": _ours(layer), "stock": _stock(layer)}
+    peak = track.call({}, _machine.peak_flops)
+    passes = []
+    results: list[dict[str, Any]] = []
+    for layer in _select(track, layers):
+        rivals = {"tfops": ours(layer), "stock": stock(layer)}
         if HAS_TORCH:
             rivals["torch"] = Rival(functools.partial(torch_tasks, layer), TORCH)
         seconds = track.race(rivals)
-        plan = _plan(layer)
+        auto = chosen_algorithms(track, layer)
         for name in layer.passes:
-            ours = seconds["tfops"][name]
-            rate = layer.operations / ours
+            rate = layer.operations / seconds["tfops"][name]
             times = [seconds.get(rival, {}).get(name) for rival in ("tfops", "stock", "torch")]
             passes.append(
                 [
                     layer.name,
                     name,
-                    getattr(plan, name).algorithm,
+                    auto[name],
                     round(rate / 1e9),
                     f"{rate / peak:.0%}",
                     *(time and time * 1e3 for time in times),
                 ]
             )
-        stock, torch = (_ratio(seconds.get(peer), seconds["tfops"]) for peer in ("stock", "torch"))
-        faster = min(filter(None, (stock, torch)), default=None)
+        gains = {peer: _ratio(seconds.get(peer), seconds["tfops"]) for peer in ("stock", "torch")}
+        gains["faster"] = min(filter(None, gains.values()), default=None)
         results.append(
             {
                 "name": layer.name,
                 "family": layer.family,
+                "groups": layer.groups,
                 "seconds": seconds,
-                "speedups": {"stock": stock, "torch": torch, "faster": faster},
+                "speedups": gains,
             }
         )
 
@@ -87,10 +93,7 @@ def run_peers(track: Track, table: str = "benchmark.csv") -> dict[str, Any]:
         }
         for title, chosen in (
             ("geometric mean", results),
-            (
-                "ungrouped layers only",
-                [result for result in results if result["family"] in _DENSE_FAMILIES],
-            ),
+            ("ungrouped layers only", [result for result in results if result["groups"] == 1]),
         )
     }
     print_table(
@@ -110,20 +113,23 @@ def run_peers(track: Track, table: str = "benchmark.csv") -> dict[str, Any]:
 
 def run_holdout(track: Track) -> dict[str, Any]:
     """The same, on layers that the kernels were not tuned on."""
-    return run_peers(track, "holdout.csv")
+    return run_peers(track, shapes.built_in("holdout.csv"))
 
 
-def run_algorithms(track: Track) -> dict[str, Any]:
+def run_algorithms(track: Track, layers: Sequence[Layer] = ()) -> dict[str, Any]:
     """Each algorithm forced in turn, to show what a wrong choice by `auto` costs."""
     algorithms = ("gemm", "winograd", "depthwise")
-    results = []
-    for layer in _layers(track):
-        seconds = track.race({algorithm: _ours(layer, algorithm) for algorithm in algorithms})
-        plan = _plan(layer)
+    results: list[dict[str, Any]] = []
+    for layer in _select(track, layers):
+        auto = chosen_algorithms(track, layer)
+        entrants = dict.fromkeys([*algorithms, *auto.values()])
+        seconds = track.race({algorithm: ours(layer, algorithm) for algorithm in entrants})
         for name in layer.passes:
             times = {algorithm: seconds[algorithm].get(name) for algorithm in algorithms}
-            chosen = getattr(plan, name).algorithm
-            loss = seconds[chosen][name] / min(filter(None, times.values()))
+            chosen = auto[name]
+            loss = seconds[chosen][name] / min(
+                filter(None, [seconds[chosen][name], *times.values()])
+            )
             results.append(
                 {"name": layer.name, "pass": name, "seconds": times, "auto": chosen, "loss": loss}
             )
@@ -161,34 +167,35 @@ _SETTINGS = (
 
 def _share_of_workspace_bound(layer: Layer) -> float:
     bound = _machine.threads() * 8 * 2**20 + 5 * 4 * math.prod(layer.filter_shape)
-    return max(plan.workspace_bytes for plan in vars(_plan(layer)).values()) / bound
+    return max(plan.workspace_bytes for plan in _plans(layer).values()) / bound
 
 
-def run_settings(track: Track) -> dict[str, Any]:
+def run_settings(track: Track, layers: Sequence[Layer] = ()) -> dict[str, Any]:
     """Convolution in other layouts, dtypes, batch sizes, instruction sets and thread counts."""
     results = {}
-    for layer in _layers(track):
+    for layer in _select(track, layers):
         bfloat16, single = replace(layer, dtype="bfloat16"), replace(layer, n=1, forward_only=True)
         rivals = {
-            "base": _ours(layer),
-            "NCHW": _ours(replace(layer, data_format="NCHW")),
-            "float16": _ours(replace(layer, dtype="float16")),
-            "bfloat16": _ours(bfloat16),
-            "stock bfloat16": _stock(bfloat16),
-            "batch 1": _ours(single),
-            "stock batch 1": _stock(single),
-            "1 thread": _ours(layer, TF_NUM_INTRAOP_THREADS="1"),
-            "batch x10": _ours(replace(layer, n=10 * layer.n)),
+            "base": ours(layer),
+            "NCHW": ours(replace(layer, data_format="NCHW")),
+            "float16": ours(replace(layer, dtype="float16")),
+            "bfloat16": ours(bfloat16),
+            "stock bfloat16": stock(bfloat16),
+            "batch 1": ours(single),
+            "stock batch 1": stock(single),
+            "1 thread": ours(layer, TF_NUM_INTRAOP_THREADS="1"),
+            "batch x10": ours(replace(layer, n=10 * layer.n)),
         }
         if "avx2" in _machine.supported_isas():
-            rivals["AVX2"] = _ours(layer, TFOPS_MAX_ISA="avx2")
-            rivals["stock AVX2"] = _stock(layer, ONEDNN_MAX_CPU_ISA="AVX2")
+            rivals["AVX2"] = ours(layer, TFOPS_MAX_ISA="avx2")
+            rivals["stock AVX2"] = stock(layer, ONEDNN_MAX_CPU_ISA="AVX2")
         seconds = track.race(rivals)
         results[layer.name] = {
             f"{over} / {under}": _ratio(seconds.get(over), seconds.get(under, {}))
             for over, under in _SETTINGS
         }
-        results[layer.name][_WORKSPACE] = _share_of_workspace_bound(replace(layer, n=10 * layer.n))
+        large = replace(layer, n=10 * layer.n)
+        results[layer.name][_WORKSPACE] = track.call({}, _share_of_workspace_bound, large)
     titles = [*(f"{over} / {under}" for over, under in _SETTINGS), _WORKSPACE]
     means = {
         title: geometric_mean(ratios[title] for ratios in results.values()) for title in titles
@@ -196,6 +203,9 @@ def run_settings(track: Track) -> dict[str, Any]:
     print("\nRatios of times. The base is tfops in float32 and NHWC; batch 1 is the forward pass.")
     print_table(
         ["layer", *titles],
-        [[name, *ratios.values()] for name, ratios in {**results, "geometric mean": means}.items()],
+        [
+            [name, *ratios.values()]
+            for name, ratios in [*results.items(), ("geometric mean", means)]
+        ],
     )
     return {"layers": results, "means": means}

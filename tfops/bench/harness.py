@@ -5,6 +5,7 @@ TensorFlow reads its settings once, so each environment gets a process of its ow
 
 import contextlib
 import importlib.util
+import math
 import multiprocessing
 import os
 import re
@@ -33,6 +34,15 @@ TORCH: tuple[Environment, ...] = (
     _THREADS,
     {**_THREADS, "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)},
 )
+# What holds tfops, oneDNN (in TensorFlow and PyTorch), PyTorch's own kernels and its MKL to a set.
+ISA_CAPS: dict[str, Environment] = {
+    "avx2": {
+        "TFOPS_MAX_ISA": "avx2",
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    }
+}
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 
 _TURN_SECONDS = 0.04
@@ -61,10 +71,11 @@ def eager_and_traced(function: Callable[..., Any], *inputs: Any) -> list[Callabl
 
 
 class Track(contextlib.ExitStack):
-    """Owns the processes."""
+    """Owns the processes, each of which runs under the cap on the instruction set, if any."""
 
-    def __init__(self, rounds: int, only: re.Pattern[str]) -> None:
+    def __init__(self, rounds: int, only: re.Pattern[str], isa: str | None = None) -> None:
         super().__init__()
+        self._cap = ISA_CAPS[isa] if isa else {}
         self._rounds = rounds
         self._only = only
         self._processes: dict[frozenset[tuple[str, str]], ProcessPoolExecutor] = {}
@@ -78,15 +89,17 @@ class Track(contextlib.ExitStack):
             print(f"[{index}/{len(chosen)}] {name(case)}", file=sys.stderr, flush=True)
             yield case
 
-    def race(self, rivals: Mapping[str, Rival]) -> dict[str, Seconds]:
+    def race(self, rivals: Mapping[str, Rival], patience: float = math.inf) -> dict[str, Seconds]:
         """For each rival and task, the median time of a call in its best turn.
 
-        A task that TensorFlow refuses in every way is left out.
+        A task that TensorFlow refuses in every way is left out. One whose first call takes over
+        `patience` seconds is timed by that call alone, in that environment.
         """
         lanes = [(label, env) for label, rival in rivals.items() for env in rival.environments]
-        for label, environment in lanes:
-            self.call(environment, _prepare, label, rivals[label].make)
         best: dict[str, Seconds] = {label: {} for label in rivals}
+        for label, environment in lanes:
+            make = rivals[label].make
+            best[label] = self.call(environment, _prepare, label, make, patience, best[label])
         for _ in range(self._rounds):
             for label, environment in lanes:
                 best[label] = self.call(environment, _take_turn, label, best[label])
@@ -96,6 +109,7 @@ class Track(contextlib.ExitStack):
 
     def call(self, environment: Environment, function: Callable[..., Any], *arguments: Any) -> Any:
         """Runs a function in the process that has these variables set."""
+        environment = {**self._cap, **environment}
         key = frozenset(environment.items())
         if key not in self._processes:
             pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
@@ -126,19 +140,26 @@ class _Way:
 _prepared: dict[str, list[_Way]] = {}  # In a rival's process.
 
 
-def _prepare(label: str, make: Callable[[], Tasks]) -> None:
+def _prepare(label: str, make: Callable[[], Tasks], patience: float, best: Seconds) -> Seconds:
     _prepared[label] = []
     for task, runs in make().items():
         for run in runs:
-            with contextlib.suppress(tf.errors.OpError):
+            start = time.perf_counter()
+            try:
                 run()
-                _prepared[label].append(_Way(task, run))
+            except (tf.errors.OpError, ValueError):  # A refusal is a ValueError while tracing.
+                continue
+            if (seconds := time.perf_counter() - start) > patience:
+                best[task] = min(seconds, best.get(task, math.inf))
+                break
+            _prepared[label].append(_Way(task, run))
+    return best
 
 
 def _take_turn(label: str, best: Seconds) -> Seconds:
     for way in _prepared[label]:
         if not way.turns or min(way.turns) < _HOPELESS * best[way.task]:
-            best[way.task] = min(way.take_turn(), best.get(way.task, float("inf")))
+            best[way.task] = min(way.take_turn(), best.get(way.task, math.inf))
     return best
 
 

@@ -1,8 +1,12 @@
 """Prints results as Markdown tables, which read well in a terminal too."""
 
+import re
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+# What Markdown would take for markup in a user's name. An underscore inside a word is none.
+_MARKUP = re.compile(r"[\\|`*<&~$]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -24,4 +28,6 @@ def geometric_mean(ratios: Iterable[float | None]) -> float | None:
 
 
 def _cell(value: Any) -> str:
-    return "" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return "" if value is None else _MARKUP.sub(r"\\\g<0>", str(value))
