@@ -10,8 +10,8 @@ export TFOPS_BUILD_DIR := $(BUILD)
 CC_FILES := $(shell find cc tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 CORE_TESTS := $(BUILD)/tests/cc/core_tests
 
-.PHONY: build demo test test-cuda test-pretrained test-install test-releases test-bazel test-scale \
-  bench lint format clean
+.PHONY: build demo test test-cuda test-pretrained test-oldest-keras test-install test-releases \
+  test-bazel test-scale bench lint format clean
 
 build: $(BUILD)/build.ninja
 	ninja -C $(BUILD)
@@ -36,18 +36,31 @@ test-pretrained: build
 	python -m pip install --quiet -r examples/requirements.txt
 	python examples/port_resnet18.py
 
-# Builds a wheel from the sdist, and uses it in a new venv.
-test-install: $(VENV)/.installed
-	tools/check_install.sh wheel
+# That Keras goes in a folder of its own, ahead of the venv's.
+OLDEST_KERAS := $(abspath $(BUILD))/oldest-keras
+test-oldest-keras: build
+	rm -rf $(OLDEST_KERAS)
+	python -m pip install --quiet --no-deps --target $(OLDEST_KERAS) "$$(python -m tools.oldest_keras)"
+	PYTHONPATH=$(OLDEST_KERAS):$(CURDIR) python -m pytest tests/layers tests/models
 
-# Installs on top of each supported TensorFlow. The sources take turns; git's is the last commit.
-test-releases: $(VENV)/.installed
+# Builds a wheel from the sdist, beside a TensorFlow that it must leave alone, and uses it.
+test-install: $(VENV)/.installed
+	tools/check_install.sh wheel $(if $(filter x86_64,$(HOST)),tensorflow-cpu,tensorflow)
+
+# Installs into an empty venv, on top of each supported TensorFlow, and on the oldest Python.
+# The sources take turns; git's is the last commit.
+test-releases: $(VENV)/.installed $(BUILD)/python3.10
+	tools/check_install.sh folder
 	tools/check_install.sh sdist 'tensorflow-cpu==2.20.*'
 	tools/check_install.sh git 'tensorflow==2.21.*'
 	tools/check_install.sh wheel 'tensorflow==2.20.*'
 	tools/check_install.sh wheel 'tensorflow-cpu==2.21.*'
-	tools/check_install.sh sdist 'tensorflow==2.22.*'
-	tools/check_install.sh git 'tensorflow-cpu==2.22.*'
+	tools/check_install.sh sdist 'tensorflow[and-cuda]==2.22.*'
+	tools/check_install.sh folder 'tensorflow-cpu==2.22.*'
+	VENV_PYTHON=$(abspath $(BUILD))/python3.10/bin/python tools/check_install.sh git tensorflow
+
+$(BUILD)/python3.10:
+	micromamba create -y -q -p $(abspath $@) -c conda-forge python=3.10
 
 # Barely optimized, since what is in question is the build rules.
 BAZEL_FLAGS ?= --compilation_mode=fastbuild --per_file_copt=_simd@-Og

@@ -1,5 +1,6 @@
-# The core's tests under sanitizers and on emulated CPUs. docs/install.md lists what each needs.
-.PHONY: test-asan test-tsan test-aarch64 test-x86_64 fuzz
+# The core's tests under sanitizers, on emulated CPUs and from the oldest compilers.
+# docs/maintaining.md lists what each needs.
+.PHONY: test-asan test-tsan test-aarch64 test-x86_64 test-compilers fuzz
 
 # All but the tests that take minutes when slowed down so. CORE_FILTER='*' runs those too.
 CORE_FILTER ?= -Conv.*Cases:Conv.ManyBlocks:Conv.EveryTileShape:Conv.RandomProblems
@@ -53,3 +54,18 @@ test-aarch64: core-aarch64
 test-x86_64: core-x86_64
 	qemu-x86_64 -cpu Haswell,check=off $(call build_for,x86_64)/$(RUN_QUICK)
 	qemu-x86_64 -cpu Nehalem $(call build_for,x86_64)/$(RUN_QUICK)
+
+# Barely optimized, since what is in question is whether they take the code. GoogleTest is compiled
+# too, as the installed one needs a newer C++ library than g++ 10's.
+oldest = -DCMAKE_CXX_COMPILER=$(1) -DCMAKE_BUILD_TYPE=None -DTFOPS_SIMD_OPTIMIZATION=-Og \
+  -DCMAKE_CXX_FLAGS=-Og -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=$(HOST)
+GXX_10 := $(abspath $(BUILD))/conda-g++10
+
+$(GXX_10):
+	micromamba create -y -q -p $@ -c conda-forge gxx=10 sysroot_linux-$(HOST:x86_64=64)=2.28
+
+test-compilers: $(VENV)/.installed $(GXX_10)
+	$(call build_core_tests,gcc10,$(call oldest,$(GXX_10)/bin/g++))
+	$(BUILD)/gcc10/$(RUN_QUICK)
+	$(call build_core_tests,clang14,$(call oldest,clang++-14))
+	$(BUILD)/clang14/$(RUN_QUICK)
