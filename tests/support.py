@@ -6,14 +6,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
+from tfops.testing import assert_close
+
 ROOT = Path(__file__).parents[1]
+KERAS = tuple(int(part) for part in keras.version().split(".")[:2])
 
 # On relative L2 error against float64.
 BOUNDS = {"float64": 1e-12, "float32": 2e-5, "float16": 1e-3, "bfloat16": 4e-3}
+# On the worst element where no Winograd runs. The default of `assert_close` leaves room for it.
+TIGHT = {"float64": 1e-12, "float32": 2e-5}
 FIXED_SIZE_TYPES = [
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("bool", *BOUNDS, "complex64", "complex128"),
@@ -48,6 +54,23 @@ def with_gradients(function):
         return [y, *map(tf.convert_to_tensor, tape.gradient(y, floats, y))]
 
     return run
+
+
+def assert_tight(actual, expected):
+    """`assert_close`, without the room that it leaves for Winograd in float32 and float64."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    types = {x.dtype.name for x in (actual, expected)}
+    if not types <= TIGHT.keys():
+        return assert_close(actual, expected)
+    tolerance = max(TIGHT[name] for name in types)
+    typical = np.median(np.abs(expected[expected != 0])) if expected.any() else 0
+    return assert_close(actual, expected, atol=tolerance * typical, rtol=tolerance)
+
+
+def op_types(function, *inputs):
+    """The type of each op that tracing `function` makes."""
+    graph = tf.function(function, autograph=False).get_concrete_function(*inputs).graph
+    return [op.type for op in graph.get_operations()]
 
 
 def run_python(*arguments, check=True, **environment):

@@ -7,8 +7,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 import tfops
-from tests.support import with_gradients
-from tfops.testing import assert_close, compare
+from tests.support import KERAS, assert_tight, with_gradients
 
 # What Keras computes too: class, arguments.
 SHARED = [
@@ -56,6 +55,8 @@ def as_function(layer):
 class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
     @parameterized.parameters(SHARED)
     def test_matches_keras(self, name, arguments):
+        if KERAS < (3, 11) and arguments.get("output_padding") == (0, 2):
+            self.skipTest("Keras takes an output_padding of 0 from 3.11 on")
         ours, stock = (getattr(m, name)(**arguments) for m in (tfops.layers, keras.layers))
         x = input_for(ours)
         ours.build(x.shape)
@@ -67,7 +68,10 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
         for shape in (x.shape, (*[None] * (x.ndim - 1), 4)):
             expected = tuple(stock.compute_output_shape(shape))
             self.assertEqual(ours.compute_output_shape(shape), expected)
-        compare(as_function(ours), as_function(stock), [x, *stock.get_weights()])
+        inputs = [tf.constant(each) for each in (x, *stock.get_weights())]
+        results = (with_gradients(as_function(layer))(*inputs) for layer in (ours, stock))
+        for actual, expected in zip(*results, strict=True):
+            assert_tight(actual, expected)
 
     @parameterized.parameters(SHARED[::2])
     def test_channels_first_with_unknown_sizes(self, name, arguments):
@@ -78,7 +82,7 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
         shape = (None, 4, *[None] * last.rank)
         built(first, shape)
         traced = tf.function(first, input_signature=[tf.TensorSpec(shape)])
-        assert_close(traced(np.moveaxis(x, -1, 1)), np.moveaxis(last(x), -1, 1))
+        assert_tight(traced(np.moveaxis(x, -1, 1)), np.moveaxis(last(x), -1, 1))
 
     @parameterized.parameters(
         (1, [(1, 1), (1, 1)]), ((2, 0), [(2, 2), (0, 0)]), (((0, 1), (3, 2)), [(0, 1), (3, 2)])
@@ -88,7 +92,7 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
         layer = built(tfops.layers.Conv2D(6, 3, 2, padding, None, 2), x.shape)
         padded = np.pad(x, [(0, 0), *pairs, (0, 0)])
         expected = tf.nn.conv2d(padded, layer.kernel, 1, "VALID", dilations=2)[:, ::2, ::2]
-        assert_close(layer(x), expected + layer.bias)
+        assert_tight(layer(x), expected + layer.bias)
         self.assertEqual(layer.compute_output_shape(x.shape), expected.shape)
         self.assertEqual(layer.compute_output_shape((None, None, 8, 4))[:2], (None, None))
 
@@ -103,7 +107,12 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
             group = slice(channel // 2 * 3, channel // 2 * 3 + 3)
             product = x[:, position, channel, None] * kernel[tap, :, channel]
             full[:, position * 2 + tap * 3, group] += product
-        assert_close(layer(x), full[:, 1:-1] + bias)
+        assert_tight(layer(x), full[:, 1:-1] + bias)
+
+    def test_output_padding_is_the_fifth_argument_and_is_saved(self):
+        layer = tfops.layers.Conv2DTranspose(3, 3, 3, "valid", (0, 2), "channels_first")
+        again = type(layer).from_config(json.loads(json.dumps(layer.get_config())))
+        self.assertEqual(again(normal(1, 4, 5, 5)).shape, (1, 3, 15, 17))
 
     def test_bias_and_relu_are_fused(self):
         layer = built(tfops.layers.Conv2D(6, 3, activation="relu"), (1, 5, 5, 4))
@@ -122,6 +131,8 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
     @parameterized.parameters(
         ("Conv2D", {"filters": 4, "strides": 2, "dilation_rate": 2, "groups": 2}),
         ("DepthwiseConv2D", {"depthwise_regularizer": "l2"}),
+        ("DepthwiseConv3D", {"depth_multiplier": 2, "strides": (1, 2, 2), "dilation_rate": 2}),
+        ("SeparableConv3D", {"filters": 4, "depth_multiplier": 2, "depthwise_regularizer": "l2"}),
         ("SeparableConv1D", {"filters": 4, "pointwise_constraint": "non_neg"}),
         ("Conv2DTranspose", {"filters": 4, "strides": 2, "groups": 2}),
     )
@@ -138,7 +149,7 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
         ours, stock = (
             built(m.Conv2D(6, 3, lora_rank=2), x.shape) for m in (tfops.layers, keras.layers)
         )
-        assert_close(ours(x), stock(x))
+        assert_tight(ours(x), stock(x))
         with tf.GradientTape() as tape:
             y = ours(x)
         gradients = tape.gradient(y, ours.trainable_weights)
@@ -152,7 +163,7 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
         )
         ours(x), stock(x)
         self.assertLen(ours.losses, 2)
-        assert_close(ours.losses, stock.losses)
+        assert_tight(ours.losses, stock.losses)
 
     @parameterized.product(case=SHARED[2::4], policy=["mixed_bfloat16", "mixed_float16", "float64"])
     def test_dtype_policies(self, case, policy):
@@ -163,7 +174,7 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
             y = built(layer, x.shape)(x)
         self.assertEqual(y.dtype, layer.compute_dtype)
         self.assertEqual(tape.gradient(y, layer.weights[0]).dtype, layer.variable_dtype)
-        assert_close(y, built(plain, x.shape)(x))
+        assert_tight(y, built(plain, x.shape)(x))
 
     def test_a_subclass_can_override_convolution_op(self):
         class Doubled(tfops.layers.Conv2D):
@@ -174,7 +185,28 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
         doubled, plain = (
             built(c(6, 3, padding=1), x.shape) for c in (Doubled, tfops.layers.Conv2D)
         )
-        assert_close(doubled(x), plain(2 * x))
+        assert_tight(doubled(x), plain(2 * x))
+
+    def test_an_instance_can_replace_convolution_op(self):
+        x = normal(2, 6, 6, 4)
+        ours, stock = (built(m.Conv2D(6, 3), x.shape) for m in (tfops.layers, keras.layers))
+        plain = ours(x)
+        for layer in (ours, stock):
+            layer.convolution_op = lambda x, kernel: keras.ops.conv(x, -kernel)
+        assert_tight(ours(x), stock(x))
+        self.assertNotAllClose(ours(x), plain)
+
+    @parameterized.parameters(
+        ("Conv2D", {"filters": 6}, 6),
+        ("DepthwiseConv2D", {"depth_multiplier": 2}, 8),
+        ("SeparableConv2D", {"filters": 5, "depth_multiplier": 2}, 5),
+        ("Conv2DTranspose", {"filters": 3}, 3),
+    )
+    def test_the_output_shape_is_found_without_changing_the_layer(self, name, arguments, channels):
+        # Another thread may be calling it.
+        layer = getattr(tfops.layers, name)(kernel_size=3, padding=1, **arguments)
+        with mock.patch.object(type(layer), "__setattr__", side_effect=AssertionError):
+            self.assertEqual(layer.compute_output_shape((2, 8, 8, 4)), (2, 8, 8, channels))
 
     @parameterized.parameters(
         ("Conv2D", {"padding": -1}, "padding must be between"),
@@ -185,6 +217,9 @@ class ConvLayerTest(tf.test.TestCase, parameterized.TestCase):
         ("Conv2D", {"padding": 1, "dilation_rate": 4}, "zero or negative"),
         ("Conv2DTranspose", {"groups": 4}, "divides filters=6"),
         ("Conv2DTranspose", {"groups": 3}, "does not divide the input's 4 channels"),
+        ("Conv2DTranspose", {"strides": 2, "output_padding": 2}, "less than strides=.2, 2., got 2"),
+        ("Conv2DTranspose", {"strides": 2, "output_padding": -1}, "at least 0"),
+        ("Conv2DTranspose", {"strides": 2, "output_padding": (1, 1, 1)}, "an int or 2 ints"),
         ("Conv2DTranspose", {"padding": 9}, "crops more than the whole output"),
     )
     def test_bad_arguments(self, name, arguments, message):

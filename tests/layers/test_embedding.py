@@ -4,7 +4,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 import tfops
-from tests.support import TestCase
+from tests.support import KERAS, TestCase
 
 
 class EmbeddingTest(TestCase):
@@ -58,7 +58,9 @@ class EmbeddingTest(TestCase):
     @parameterized.parameters("int8", "int4")
     def test_quantization(self, mode):
         ours, stock = self.twins()
-        ours.quantize(mode, True, None)
+        if mode == "int4" and KERAS < (3, 12):
+            self.skipTest("Keras's Embedding has int4 from 3.12 on")
+        ours.quantize(mode)
         stock.quantize(mode)
         self.assertEqual(ours.quantization_mode, mode)
         self.assertAllEqual(ours(np.array([3, -7])), stock(np.array([3, -7])))

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.support import assert_tight
 from tfops.layers import Gather, NCHWToNHWC, NHWCToNCHW
 from tfops.testing import assert_close
 
@@ -73,5 +74,5 @@ def test_a_model_trains_and_round_trips(tmp_path, paired):
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     kernel, bias = model.get_weights()
     expected = np.einsum("nchw,ck->nkhw", inputs[0], kernel) + bias[:, None, None]
-    assert_close(loaded(inputs), expected[:, [5, 1]])
+    assert_tight(loaded(inputs), expected[:, [5, 1]])
     assert keras.saving.get_registered_name(Gather) == "tfops>Gather"

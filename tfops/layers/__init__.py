@@ -9,8 +9,10 @@ from tfops.layers.conv import (
     Conv3DTranspose,
     DepthwiseConv1D,
     DepthwiseConv2D,
+    DepthwiseConv3D,
     SeparableConv1D,
     SeparableConv2D,
+    SeparableConv3D,
 )
 from tfops.layers.embedding import Embedding
 from tfops.layers.movement import Gather, NCHWToNHWC, NHWCToNCHW
@@ -26,10 +28,12 @@ __all__ = [
     "Conv3DTranspose",
     "DepthwiseConv1D",
     "DepthwiseConv2D",
+    "DepthwiseConv3D",
     "Embedding",
     "Gather",
     "NCHWToNHWC",
     "NHWCToNCHW",
     "SeparableConv1D",
     "SeparableConv2D",
+    "SeparableConv3D",
 ]

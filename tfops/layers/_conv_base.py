@@ -1,13 +1,14 @@
 """What the convolution layers add to Keras's. These mixins come first in a layer's bases."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tfops.layers._backend import require_tensorflow
+from tfops.layers._older_keras import TAKES_OUTPUT_PADDING
 from tfops.ops._autograph import do_not_convert
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._dispatch import is_portable
@@ -47,17 +48,23 @@ class Convolution(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         if isinstance(self.padding, str):
             return super().compute_output_shape(input_shape)
-        # Keras works it out for "valid" on the padded input, and raises its own errors.
-        padded = [
-            None if size is None else size + before + after
-            for size, (before, after) in zip(self._spatial(input_shape), self.padding, strict=True)
+        axes = zip(
+            self._spatial(input_shape), self.strides, self._spans(), self.padding, strict=True
+        )
+        spatial = [
+            None if size is None else (size + before + after - span) // stride + 1
+            for size, stride, span, (before, after) in axes
         ]
-        channels = input_shape[1 if self.data_format == "channels_first" else -1]
-        padding, self.padding = self.padding, "valid"
-        try:
-            return super().compute_output_shape(self._shape(input_shape[0], padded, channels))
-        finally:
-            self.padding = padding
+        if any(size is not None and size <= 0 for size in spatial):
+            raise ValueError(
+                f"{self.name}: the output's size would be zero or negative, since a filter that "
+                f"spans {self._spans()} does not fit an input of shape {input_shape} with "
+                f"padding={self.padding}"
+            )
+        return self._shape(input_shape[0], spatial, self._output_channels(input_shape))
+
+    def _output_channels(self, input_shape: Shape) -> int | None:
+        return self.filters
 
     def _spatial(self, shape: Sequence[Any]) -> Sequence[Any]:
         if len(shape) != self.rank + 2:
@@ -96,8 +103,10 @@ class Standard(Convolution):
 
     @do_not_convert
     def call(self, inputs: Any) -> tf.Tensor:
-        # Overriding `convolution_op` is Keras's way to customise a convolution.
-        if self.rank > 1 and type(self).convolution_op is not Standard.convolution_op:
+        # Replacing `convolution_op`, in a subclass or on an instance, is Keras's way to customise a
+        # convolution. Its Conv1D never calls that method.
+        replaced = getattr(self.convolution_op, "__func__", None) is not Standard.convolution_op
+        if replaced and self.rank > 1:
             return super().call(inputs)
         return convolve(inputs, self.kernel, self._options(), self.bias, self.activation)
 
@@ -106,6 +115,10 @@ class Depthwise(Convolution):
     @do_not_convert
     def call(self, inputs: Any) -> tf.Tensor:
         return convolve_depthwise(inputs, self.kernel, self._options(), self.bias, self.activation)
+
+    def _output_channels(self, input_shape: Shape) -> int | None:
+        channels = input_shape[1 if self.data_format == "channels_first" else -1]
+        return None if channels is None else channels * self.depth_multiplier
 
 
 class Separable(Convolution):
@@ -116,10 +129,16 @@ class Separable(Convolution):
 
 
 class Transposed(Convolution):
-    """Also takes `groups`."""
+    """Also takes `groups`, and `output_padding`, which Keras before 3.15 refuses or forgets."""
 
     def __init__(self, *args: Any, groups: int = 1, **kwargs: Any) -> None:
+        if len(args) > 4:
+            output_padding = args[4]
+            args = (*args[:4], *([None] if TAKES_OUTPUT_PADDING else []), *args[5:])
+        else:
+            output_padding = kwargs.pop("output_padding", None)
         super().__init__(*args, **kwargs)
+        self.output_padding = self._checked_output_padding(output_padding)
         if not isinstance(groups, int) or groups < 1 or self.filters % groups:
             raise ValueError(
                 f"groups must be a positive int that divides filters={self.filters}, got {groups!r}"
@@ -127,7 +146,7 @@ class Transposed(Convolution):
         self.groups = groups
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"groups": self.groups}
+        return super().get_config() | {"groups": self.groups, "output_padding": self.output_padding}
 
     def add_weight(self, *args: Any, **kwargs: Any) -> keras.Variable:
         # Keras's `build` asks for the kernel of a single group.
@@ -167,6 +186,18 @@ class Transposed(Convolution):
             layout = "NC..." if self.data_format == "channels_first" else "N...C"
             y = tf.nn.bias_add(y, self.bias, layout)
         return y if self.activation is None else self.activation(y)
+
+    def _checked_output_padding(self, value: Any) -> tuple[int, ...] | None:
+        if value is None:
+            return None
+        sizes = tuple(value) if isinstance(value, Iterable) else (value,) * self.rank
+        fits = (size in range(stride) for size, stride in zip(sizes, self.strides, strict=True))
+        if len(sizes) != self.rank or not all(fits):
+            raise ValueError(
+                f"output_padding must be an int or {self.rank} ints, each at least 0 and strictly "
+                f"less than strides={self.strides}, got {value!r}"
+            )
+        return tuple(map(int, sizes))
 
     def _borders(self) -> list[tuple[int, int, int]]:
         """For each axis, what is cropped before and after the full result, and what is appended."""

@@ -2,6 +2,7 @@
 
 import keras
 
+from tfops.layers import _missing_twins
 from tfops.layers._conv_base import Depthwise, Separable, Standard, Transposed
 
 _register = keras.saving.register_keras_serializable("tfops")
@@ -46,6 +47,20 @@ class DepthwiseConv2D(Depthwise, keras.layers.DepthwiseConv2D):
 
 
 @_register
+class DepthwiseConv3D(Depthwise, _missing_twins.DepthwiseConv3D):
+    """`DepthwiseConv2D` with three spatial axes, which Keras lacks. It has the same arguments.
+
+    The kernel is `[depth, height, width, channels, depth_multiplier]`, and the output has
+    `channels * depth_multiplier` channels.
+
+    Example:
+        >>> layer = DepthwiseConv3D(3, strides=(1, 2, 2), padding="same", depth_multiplier=2)
+        >>> layer(keras.ops.ones([2, 8, 16, 16, 4])).shape
+        TensorShape([2, 8, 8, 8, 8])
+    """
+
+
+@_register
 class SeparableConv1D(Separable, keras.layers.SeparableConv1D):
     """`keras.layers.SeparableConv1D`, with the additions of `Conv2D`."""
 
@@ -53,6 +68,19 @@ class SeparableConv1D(Separable, keras.layers.SeparableConv1D):
 @_register
 class SeparableConv2D(Separable, keras.layers.SeparableConv2D):
     """`keras.layers.SeparableConv2D`, with the additions of `Conv2D`."""
+
+
+@_register
+class SeparableConv3D(Separable, _missing_twins.SeparableConv3D):
+    """`SeparableConv2D` with three spatial axes, which Keras lacks. It has the same arguments.
+
+    The kernels are `[depth, height, width, channels, depth_multiplier]` and
+    `[1, 1, 1, channels * depth_multiplier, filters]`.
+
+    Example:
+        >>> SeparableConv3D(6, 3, activation="relu")(keras.ops.ones([2, 8, 16, 16, 4])).shape
+        TensorShape([2, 6, 14, 14, 6])
+    """
 
 
 @_register
