@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from tfops.layers._backend import require_tensorflow
+from tfops.layers._fused_norm import normalize_batch
 from tfops.ops._autograph import do_not_convert
 from tfops.ops._dispatch import is_portable
 from tfops.ops.conv import conv2d
@@ -43,17 +44,18 @@ class BatchNormalization(keras.layers.BatchNormalization):
         scale = self.gamma if self.scale else tf.ones(self.moving_mean.shape)
         offset = self.beta if self.center else tf.zeros(self.moving_mean.shape)
         normalize = self._by_batch if learns else self._by_averages
-        return tf.cast(normalize(tf.cast(inputs, tf.float32), scale, offset), self.compute_dtype)
+        return tf.cast(normalize(inputs, scale, offset), self.compute_dtype)
 
     def _fuses(self, inputs: Any) -> bool:
         plain = not (self.synchronized or getattr(self, "renorm", False))
         single = self.variable_dtype == "float32" and inputs.dtype != tf.float64
-        return plain and single and len(inputs.shape) == 4 and self.axis in (-1, 3)
+        dense = not isinstance(inputs, tf.RaggedTensor | tf.SparseTensor)
+        return plain and single and dense and len(inputs.shape) == 4 and self.axis in (-1, 3)
 
     def _by_batch(self, x: tf.Tensor, scale: Any, offset: Any) -> tf.Tensor:
-        y, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
-            x=x, scale=scale, offset=offset, mean=[], variance=[], epsilon=self.epsilon
-        )
+        # The op widens a half type itself. Under `autocast=False`, `x` may have any type.
+        x = tf.cast(x, x.dtype if x.dtype == self.compute_dtype else tf.float32)
+        y, mean, variance = normalize_batch(x, scale, offset, self.epsilon)
         # The op reports the sample's variance, and Keras tracks the population's.
         count = tf.cast(tf.reduce_prod(tf.shape(x, tf.int64)[:-1]), tf.float32)
         variance *= tf.maximum(count - 1, 1) / count
@@ -65,4 +67,5 @@ class BatchNormalization(keras.layers.BatchNormalization):
         """A scale and a shift for each channel are a 1 x 1 depthwise convolution."""
         factor = tf.math.rsqrt(self.moving_variance + self.epsilon) * scale
         shift = offset - self.moving_mean * factor
+        x = tf.cast(x, tf.float32)
         return conv2d(x, tf.reshape(factor, [1, 1, 1, -1]), 1, "VALID", bias=shift)
