@@ -2,7 +2,6 @@ import contextlib
 import functools
 import io
 import warnings
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,72 +10,19 @@ from absl.testing import parameterized
 from keras import layers as stock
 
 import tfops
-from tests.support import TestCase
+from tests.models.support import (
+    ConversionTestCase,
+    all_layers,
+    functional,
+    packages,
+    sequential,
+    subclassed,
+)
+from tests.support import KERAS, assert_tight, op_types
 from tfops import layers as ours
-from tfops.testing import assert_close
 
-
-@keras.saving.register_keras_serializable("tests")
-class Subclassed(keras.Model):
-    """Holds its layers in every kind of container."""
-
-    def __init__(self, **kwargs):
-        super().__init__(**kwargs)
-        self.stem = stock.Conv2D(4, 3, activity_regularizer="l2")
-        self.blocks = [stock.DepthwiseConv2D(3), (stock.BatchNormalization(), stock.ReLU())]
-        self.heads = {"up": keras.Sequential([stock.Conv2DTranspose(2, 2, 2)])}
-        self.scale = self.add_weight((), "ones")
-
-    def build(self, shape):
-        self.call(keras.ops.zeros((1, *shape[1:])))
-
-    def call(self, x):
-        norm, relu = self.blocks[1]
-        return self.heads["up"](relu(norm(self.blocks[0](self.stem(x))))) * self.scale
-
-
-def subclassed():
-    model = Subclassed()
-    model(np.zeros((1, 8, 8, 3), "float32"))
-    return model
-
-
-def sequential():
-    return keras.Sequential(
-        [keras.Input((8, 8, 3)), stock.Conv2D(4, 3, activation="relu"), stock.SeparableConv2D(2, 3)]
-    )
-
-
-def functional():
-    """With a shared layer, a frozen layer, a nested model and a bare operation."""
-    image = keras.Input((8, 8, 3))
-    shared = stock.Conv2D(3, 3, padding="same", kernel_regularizer="l2", name="shared")
-    x = stock.Conv2D(3, 1, trainable=False, name="frozen")(shared(shared(image)) + image)
-    return keras.Model(image, sequential()(stock.BatchNormalization(name="norm")(x)))
-
-
-def all_layers(model):
-    return model._flatten_layers()
-
-
-def packages(model):
-    """Where the convolution and embedding layers come from."""
-    names = ("Conv", "Embedding")
-    kinds = {type(x) for x in all_layers(model) if any(n in type(x).__name__ for n in names)}
-    return {kind.__module__.partition(".")[0] for kind in kinds}
-
-
-class ConversionTestCase(TestCase):
-    def setUp(self):
-        super().setUp()
-        self.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", ".*creates its layers anew")
-        self.folder = Path(self.create_tempdir())
-        self.x = self.normal((2, 8, 8, 3)).numpy()
-
-    def randomized(self, model):
-        model.set_weights([self.random.uniform(0.1, 1, w.shape) for w in model.weights])
-        return model
+# Before 3.15, a separable layer with stride and dilation needs a part that picks its outputs.
+PARTS = 3 if KERAS < (3, 15) else 2
 
 
 @parameterized.parameters(sequential, functional, subclassed)
@@ -97,10 +43,8 @@ class EveryKindTest(ConversionTestCase):
             self.assertEqual([x.name for x in all_layers(copy)], [x.name for x in before])
             for kind in ("weights", "trainable_weights"):
                 self.assertEqual(*([*map(id, getattr(m, kind))] for m in (copy, model)))
-            assert_close(copy(self.x), model(self.x))
-            assert_close(copy.losses, model.losses)
-        self.assertFalse(fast.compiled)
-        self.assertEmpty(fast.metrics)
+            assert_tight(copy(self.x), model(self.x))
+            assert_tight(copy.losses, model.losses)
 
     def test_trains_as_the_original_does(self, make):
         model, other = make(), make()
@@ -110,7 +54,7 @@ class EveryKindTest(ConversionTestCase):
             each.compile(keras.optimizers.SGD(0.01), "mse")
             each.train_on_batch(self.x, y)
         for trained, expected in zip(model.weights, other.weights, strict=True):
-            assert_close(trained, expected, atol=1e-6)
+            assert_tight(trained, expected)
 
     def test_weights_files_load_both_ways(self, make):
         path = self.folder / "model.weights.h5"
@@ -120,7 +64,7 @@ class EveryKindTest(ConversionTestCase):
         ):
             self.randomized(source).save_weights(path)
             target.load_weights(path)
-            assert_close(target(self.x), source(self.x))
+            assert_tight(target(self.x), source(self.x))
 
     def test_keras_files_round_trip(self, make):
         fast = tfops.accelerate(self.randomized(make()), algorithm="gemm")
@@ -130,7 +74,7 @@ class EveryKindTest(ConversionTestCase):
         self.assertContainsSubset(
             {getattr(x, "algorithm", "gemm") for x in loaded.layers}, {"gemm"}
         )
-        assert_close(loaded(self.x), fast(self.x))
+        assert_tight(loaded(self.x), fast(self.x))
 
 
 class AccelerateTest(ConversionTestCase):
@@ -138,7 +82,7 @@ class AccelerateTest(ConversionTestCase):
         model = functional()
         fast = tfops.accelerate(model)
         features = [keras.Model(m.input, m.get_layer("norm").output) for m in (fast, model)]
-        assert_close(*(each(self.x) for each in features))
+        assert_tight(*(each(self.x) for each in features))
         self.assertFalse(fast.get_layer("frozen").trainable)
 
     def test_named_inputs_and_masks(self):
@@ -169,14 +113,63 @@ class AccelerateTest(ConversionTestCase):
         model = Tangled()
         expected = model(self.x)
         fast = tf.function(tfops.accelerate(model), autograph=False)
-        assert_close(fast(self.x), expected)
+        assert_tight(fast(self.x), expected)
         types = [op.type for op in fast.get_concrete_function(self.x).graph.get_operations()]
         self.assertEqual(types.count("Tfops>GemmConv"), 2)
+
+    def test_follows_a_stored_tf_function(self):
+        class Traced(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.conv = stock.Conv2D(3, 1)
+                self.step = tf.function(self.twice, autograph=False)
+
+            def twice(self, x):
+                return self.conv(self.conv(x))
+
+            def call(self, x):
+                return self.step(x)
+
+        model = Traced()
+        model.conv.build(self.x.shape)
+        expected = model(self.x)
+        fast = tfops.accelerate(model)
+        assert_tight(fast(self.x), expected)
+        # KerasHub stores its `generate_function` so, at the first call.
+        model.later = tf.function(model.twice, autograph=False)
+        for function, count in ((fast.step, 2), (fast.later, 2), (model.later, 0)):
+            operations = function.get_concrete_function(self.x).graph.get_operations()
+            self.assertEqual([op.type for op in operations].count("Tfops>GemmConv"), count)
+
+    def test_attributes_that_are_named_like_those_of_tensorflow_or_keras(self):
+        class Block(keras.Layer):
+            def build(self, shape):
+                self._self_attention_layer = stock.Conv2D(3, 1)
+                self._self_scale, self.loss, self.train_function = 2.0, 3.0, tf.negative
+
+            def call(self, x):
+                y = self._self_attention_layer(x)
+                return self.train_function(y * self._self_scale + self.loss)
+
+        model = keras.Sequential([Block()])
+        expected = model(self.x)
+        fast = tfops.accelerate(model)
+        assert_tight(fast(self.x), expected)
+        self.assertIn("Tfops>GemmConv", op_types(fast, self.x))
+
+    def test_tensorflow_checkpoints_load_both_ways(self):
+        for source, target in (
+            (functional(), tfops.accelerate(functional())),
+            (tfops.accelerate(functional()), functional()),
+        ):
+            path = tf.train.Checkpoint(self.randomized(source)).write(str(self.folder / "model"))
+            tf.train.Checkpoint(target).read(path).assert_consumed()
+            assert_tight(target(self.x), source(self.x))
 
     def test_a_replaced_method_keeps_its_effect(self):
         model = sequential()
         model.layers[0].convolution_op = lambda x, kernel: keras.ops.conv(x, -kernel)
-        assert_close(tfops.accelerate(model)(self.x), model(self.x))
+        assert_tight(tfops.accelerate(model)(self.x), model(self.x))
 
     def test_lora_and_quantized_layers(self):
         layers = [keras.Input((5,), dtype="int32"), stock.Embedding(9, 4), stock.Conv1D(2, 3)]
@@ -184,7 +177,7 @@ class AccelerateTest(ConversionTestCase):
         model.layers[1].enable_lora(2)
         self.randomized(model).layers[0].quantize("int8")
         tokens = np.array([[3, 1, 0, 8, 2]])
-        assert_close(tfops.accelerate(model)(tokens), model(tokens))
+        assert_tight(tfops.accelerate(model)(tokens), model(tokens))
 
     def test_reports_what_it_left_and_why(self):
         class Negated(stock.Conv2D):
@@ -200,7 +193,7 @@ class AccelerateTest(ConversionTestCase):
         with contextlib.redirect_stdout(io.StringIO()) as report:
             fast = tfops.accelerate(model, verbose=True)
         self.assertIs(type(fast.layers[1]), Negated)
-        assert_close(fast(self.x), model(self.x))
+        assert_tight(fast(self.x), model(self.x))
         self.assertRegex(
             report.getvalue(),
             r"a \(Conv2D\): swapped\nb \(Negated\): left: a subclass.*\nc .*already.*\nSwapped 1 ",
@@ -215,6 +208,62 @@ class AccelerateTest(ConversionTestCase):
             fast = tfops.accelerate(keras.Sequential([stock.Conv2D(2, 3)]))
         self.assertEqual(fast(self.x).shape, (2, 6, 6, 2))
         self.assertEqual(packages(fast), {"tfops"})
+
+    def test_says_that_nothing_was_swapped(self):
+        with self.assertWarnsRegex(UserWarning, "nothing was swapped"):
+            tfops.accelerate(keras.Sequential([keras.Input([3]), stock.Dense(2)]))
+
+    @parameterized.parameters(
+        lambda self, conv: lambda x: self.conv(x),
+        lambda self, conv: lambda x: self.by_method(x),
+        lambda self, conv: lambda x: conv(x),
+        lambda self, conv: lambda x, layer=conv: layer(x),
+        lambda self, conv: [tf.function(lambda x: conv(x), autograph=False)],
+        lambda self, conv: stock.Lambda(lambda x: conv(x)),
+    )
+    def test_claims_no_swap_of_a_layer_that_a_closure_calls(self, make_step):
+        class Indirect(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.conv, self.last = stock.Conv2D(3, 1, name="held"), stock.Conv2D(3, 1, name="b")
+                self.conv.build((None, 8, 8, 3))
+                self.step, self.scale = make_step(self, self.conv), 2.0
+                self.scaled = lambda x: x * self.scale
+
+            def by_method(self, x):
+                return self.conv(x)
+
+            def call(self, x):
+                return self.last(self.scaled(keras.tree.flatten(self.step)[0](x)))
+
+        model = Indirect()
+        expected = model(self.x)
+        with (
+            contextlib.redirect_stdout(io.StringIO()) as report,
+            self.assertWarnsRegex(UserWarning, "^held: held by a lambda or a closure"),
+        ):
+            fast = tfops.accelerate(model, verbose=True)
+        self.assertRegex(report.getvalue(), r"held \(Conv2D\): left.*\nb .*: swapped\nSwapped 1 ")
+        assert_tight(fast(self.x), expected)
+
+    def test_a_wrapper_without_call_is_converted_in_silence(self):
+        class Gan(keras.Model):
+            def __init__(self, generator, critic):
+                super().__init__()
+                self.generator, self.critic = generator, critic
+
+        model = Gan(sequential(), functional())
+        warnings.simplefilter("error", UserWarning)
+        fast = tfops.accelerate(model)
+        self.assertEqual(packages(fast), {"tfops"})
+        self.assertEqual(*([*map(id, each.weights)] for each in (fast, model)))
+
+    def test_a_keras_2_model_is_told_what_to_use(self):
+        # tf_keras is no dependency, and only the class's origin matters.
+        base = type("Sequential", (), {"__module__": "tf_keras.src.engine.sequential"})
+        for model in (base(), type("Subclass", (base,), {})()):
+            with self.assertRaisesRegex(ValueError, "of Keras 2.*`import keras`.*tfops.conv2d"):
+                tfops.accelerate(model)
 
     def test_bad_arguments(self):
         self.assertRaisesRegex(ValueError, "takes a Keras model, got str", tfops.accelerate, "a")
@@ -236,9 +285,10 @@ class RevertTest(ConversionTestCase):
         ("Conv1D", {"padding": [(3, 0)], "data_format": "channels_first"}, 2),
         ("Conv1D", {"padding": "causal", "strides": 2, "dilation_rate": 2}, 2),
         ("Conv2D", {"padding": "same", "strides": (3, 2), "dilation_rate": 2}, 3),
-        ("SeparableConv2D", {"padding": (2, 1), "strides": 2, "dilation_rate": 2}, 2),
+        ("SeparableConv2D", {"padding": (2, 1), "strides": 2, "dilation_rate": 2}, PARTS),
         ("Conv2DTranspose", {"padding": 1, "strides": 2, "output_padding": 1}, 2),
         ("Conv1DTranspose", {"padding": 1, "strides": 4}, 2),
+        ("Conv1DTranspose", {"padding": 0, "strides": 5, "output_padding": 1}, 2),
     )
     def test_in_stock_parts(self, name, arguments, parts):
         model = self.model_of(name, {"filters": 2, "kernel_size": 3, **arguments})
@@ -248,7 +298,13 @@ class RevertTest(ConversionTestCase):
         loaded = keras.saving.load_model(self.folder / "model.keras")
         self.assertEqual(packages(loaded), {"keras"})
         x = self.normal((2, *model.input_shape[1:]), model.input.dtype)
-        assert_close(loaded(x), model(x))
+        assert_tight(loaded(x), model(x))
+
+    def test_output_padding_beyond_the_full_result(self):
+        arguments = {"filters": 2, "kernel_size": 3, "strides": 3, "output_padding": 2}
+        model = self.model_of("Conv1DTranspose", {"padding": 1, **arguments})
+        x = self.normal((2, 8, 8))
+        assert_tight(tfops.revert(model)(x), model(x))
 
     @parameterized.parameters("NCHWToNHWC", "NHWCToNCHW")
     def test_layouts_become_permutations(self, name):
@@ -271,6 +327,7 @@ class RevertTest(ConversionTestCase):
 
     @parameterized.parameters(
         ("Conv2DTranspose", {"groups": 2}, "neither groups"),
+        ("SeparableConv3D", {}, "Keras has no such layer.*portable=True"),
         ("Conv2D", {"strides": 2, "dilation_rate": 2, "padding": "same"}, "unknown size"),
     )
     def test_names_a_layer_that_it_cannot_express(self, name, arguments, reason):

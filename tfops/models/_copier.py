@@ -2,28 +2,20 @@
 
 `keras.models.clone_model` goes through configs, so it makes new variables, and cannot reach into a
 subclassed model. Copying attributes does both jobs, at the price of knowing Keras's private ones.
-All that knowledge is here.
+That knowledge is here, in `_attributes` and in `_mirror`.
 """
 
-import collections
-import functools
-import inspect
-import types
 from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import Layer
-from keras.src.models.functional import Functional
 
-# Attributes that tie a layer to its own instance or graph. A copy makes them anew.
-_OWN = {"build", "quantize", "_tracker", "_tracked", "_inbound_nodes", "_outbound_nodes"}
-_GRAPH = {"_inputs", "_inputs_struct", "_outputs", "_outputs_struct", "output_names"}
-_GRAPH |= {"_nodes", "_nodes_by_depth", "_operations", "_operations_by_depth"}
-_TRACED = {"train_function", "test_function", "predict_function", "_eval_epoch_iterator"}
-_COMPILED = {"compiled", "optimizer", "loss", "steps_per_execution", "history", "_loss_tracker"}
-_COMPILED |= {"_compile_config", "_compile_loss", "_compile_metrics", "_compiled_trainable_state"}
-_COMPILED |= {"_jit_compile", "_run_eagerly"}
+from tfops.models._attributes import Functional, awaits_build, state_of
+from tfops.models._containers import substitute
+from tfops.models._mirror import Counterparts, Link, assign, compile_apart, connect
+
+_VARIABLE_STORES = ("trainable_variables", "non_trainable_variables")
 
 
 class Copier:
@@ -33,79 +25,75 @@ class Copier:
         """`convert` gives what takes a layer's place, or None for a plain copy."""
         self._convert = convert
         self._copies: dict[int, Any] = {}
+        self._counterparts = Counterparts()
+        self._links: list[tuple[Layer, Layer, Link]] = []
         self.parents: list[Layer] = []  # Of the layer that is being converted, outermost first.
 
-    def __call__(self, value: Any) -> Any:
-        """Copies layers and what holds them. Anything else is shared."""
-        if id(value) in self._copies:
-            return self._copies[id(value)]
-        if isinstance(value, keras.layers.InputLayer):
-            return self._copy_input(value)
-        if isinstance(value, Layer):
-            copy = self._convert(self, value)
-            self._copies[id(value)] = self.copy_as(type(value), value) if copy is None else copy
-            return self._copies[id(value)]
-        if inspect.ismethod(value) and isinstance(value.__self__, Layer):
-            return self._rebind(value)
-        if isinstance(value, functools.partial):
-            return self._copy_partial(value)
-        if isinstance(value, dict):
-            kind = collections.OrderedDict if isinstance(value, collections.OrderedDict) else dict
-            return kind((self(key), self(item)) for key, item in value.items())
-        if isinstance(value, list):
-            return [self(item) for item in value]
-        if isinstance(value, set):
-            return {self(item) for item in value}
-        if isinstance(value, tuple):
-            return getattr(value, "_make", type(value))([self(item) for item in value])
-        return value
+    def copy_model(self, model: Layer) -> Layer:
+        """Returns a copy that stays in the state of `model`."""
+        result = self._copy(model)
+        # Only now, so that a conversion that fails leaves `model` as it was.
+        for layer, copy, link in self._links:
+            connect(layer, copy, link)
+            if isinstance(layer, keras.Model):
+                compile_apart(layer, inherited=False)
+                compile_apart(copy, inherited=copy.compiled)
+        return result
 
     def copy_as(self, kind: type[Layer], layer: Layer, **changes: Any) -> Layer:
-        """An uncompiled instance of `kind` with the state of `layer`, and then `changes`."""
+        """An instance of `kind` with the state of `layer`, and then `changes`."""
         copy = self._copies[id(layer)] = Layer.__new__(kind)
         self.parents.append(layer)
-        skipped = set(_OWN)
         if isinstance(layer, Functional):
             Functional.__init__(copy, *self._replay(layer), name=layer.name)
-            skipped |= _GRAPH
         else:
             base = keras.Model if isinstance(layer, keras.Model) else Layer
             base.__init__(copy, name=layer.name)
-        if isinstance(layer, keras.Model):
-            skipped |= _TRACED | _COMPILED if layer.compiled else _TRACED
 
-        stores = {name: store for name, (_, store) in layer._tracker.config.items()}
-        for name, value in (vars(layer) | changes).items():
-            is_store = any(value is store for store in stores.values())
-            # TensorFlow tracks checkpoint dependencies in `_self_*`, as attributes are set.
-            if not (name in skipped or is_store or name.startswith("_self_")):
-                setattr(copy, name, self(value))
-        # The stores fix the order of the weights, and hold those that no attribute does.
-        for name, store in stores.items():
-            items = self(store)
-            copy._tracker.config[name][1][:] = items
-            copy._tracker.stored_ids[name] = set(map(id, items))
-        if layer._tracker.locked:
-            copy._lock_state()
+        stores = [store for _, store in layer._tracker.config.values()]
+        for name, value in (state_of(layer) | changes).items():
+            if not any(value is store for store in stores):
+                copied = substitute(value, self._copy)
+                # Building may yet fill a container with layers.
+                assign(copy, name, copied, share=copied is value and layer.built)
+        self._copy_stores(layer, copy)
+        if not awaits_build(layer):
+            self._links.append((layer, copy, Link(self._counterparts, fixed=set(changes))))
         self.parents.pop()
         return copy
 
-    def _rebind(self, method: Any) -> Any:
-        """The same method of the copy, which the copy's class may override."""
-        owner, name = self(method.__self__), method.__name__
-        inherited = getattr(type(method.__self__), name, None) is method.__func__
-        function = getattr(type(owner), name, method.__func__) if inherited else method.__func__
-        return types.MethodType(function, owner)
+    def tie(self, layer: Layer, part: Layer) -> None:
+        """Makes a new layer that does a part of the work of `layer` follow its policies."""
+        link = Link(self._counterparts, only={"_trainable", "_dtype_policy"})
+        self._links.append((layer, part, link))
 
-    def _copy_partial(self, call: functools.partial[Any]) -> Any:
-        copy = type(call)(self(call.func), *self(call.args), **self(call.keywords))
-        vars(copy).update(vars(call))
-        return copy
+    def _copy(self, value: Any) -> Any:
+        """Copies a layer or a tensor of a model's graph. Anything else is shared."""
+        if isinstance(value, Layer) and id(value) not in self._copies:
+            if isinstance(value, keras.layers.InputLayer):
+                copy = type(value).from_config(value.get_config())
+                self._copies[id(value.output)] = copy.output
+            elif (copy := self._convert(self, value)) is None:
+                copy = self.copy_as(type(value), value)
+            self._copies[id(value)] = copy
+            self._counterparts.add(value, copy)
+        return self._copies.get(id(value), value)
 
-    def _copy_input(self, layer: Layer) -> Layer:
-        copy = self._copies[id(layer)] = type(layer).from_config(layer.get_config())
-        self._copies[id(layer.output)] = copy.output
-        return copy
+    def _copy_stores(self, layer: Layer, copy: Layer) -> None:
+        """The stores fix the order of the weights, and hold those that no attribute does."""
+        source, target = layer._tracker, copy._tracker
+        for name, (_, store) in source.config.items():
+            if name in _VARIABLE_STORES and not awaits_build(layer):
+                # One list for both, so that each has the variables that the other adds later.
+                target.config[name] = source.config[name]
+                target.stored_ids[name] = source.stored_ids[name]
+                vars(copy)[f"_{name}"] = store
+            else:
+                items = [self._copy(item) for item in store]
+                target.config[name][1][:] = items
+                target.stored_ids[name] = set(map(id, items))
+        if source.locked:
+            copy._lock_state()
 
     def _replay(self, model: keras.Model) -> tuple[Any, Any]:
         """Calls the copies of a functional model's layers, and returns new inputs and outputs."""
@@ -116,10 +104,10 @@ class Copier:
                     arguments, keywords = node.arguments.fill_in(self._copies)
                     outputs = keras.tree.flatten(operation(*arguments, **keywords))
                     self._copies.update(zip(map(id, node.outputs), outputs, strict=True))
-        return keras.tree.map_structure(self, (model.input, model.output))
+        return keras.tree.map_structure(self._copy, (model.input, model.output))
 
     def _copy_operation(self, operation: keras.Operation) -> keras.Operation:
         if not isinstance(operation, Layer) and id(operation) not in self._copies:
             copy = self._copies[id(operation)] = keras.Operation.__new__(type(operation))
             vars(copy).update(vars(operation), _inbound_nodes=[], _outbound_nodes=[])
-        return self(operation)
+        return self._copy(operation)

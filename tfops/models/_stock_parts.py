@@ -8,12 +8,18 @@ from keras import Layer
 
 from tfops import layers
 from tfops.layers._conv_base import Convolution, Standard, Transposed
+from tfops.layers._older_keras import depthwise_takes_stride_with_dilation
 from tfops.models._copier import Copier
 
 _Pairs = tuple[tuple[int, int], ...]
 
 
 def to_stock(copier: Copier, layer: Layer) -> Layer:
+    if isinstance(layer, layers.DepthwiseConv3D | layers.SeparableConv3D):
+        raise NotImplementedError(
+            "Keras has no such layer, and its grouped Conv3D keeps the kernel in another shape. "
+            "tfops.export(..., portable=True) writes it in stock ops"
+        )
     if isinstance(layer, Convolution):
         return _convolution(copier, layer)
     if isinstance(layer, layers.Embedding | layers.BatchNormalization):
@@ -59,14 +65,14 @@ def _convolution(copier: Copier, layer: Convolution) -> Layer:
                 "Keras's transposed convolution takes neither groups nor stride with dilation"
             )
         if explicit:
-            changes = {
-                "padding": "valid",
-                "output_padding": layer.output_padding or (0,) * layer.rank,
-            }
-            after += _border("Cropping", layer, layer.padding)
+            output_padding, crops = _cropping(layer)
+            changes = {"padding": "valid", "output_padding": output_padding}
+            after += _border("Cropping", layer, crops)
     else:
         # Every output is computed, and the stride then picks among them.
-        subsampled = strided_and_dilated and isinstance(layer, Standard)
+        subsampled = strided_and_dilated and (
+            isinstance(layer, Standard) or not depthwise_takes_stride_with_dilation()
+        )
         if subsampled:
             changes["strides"] = (1,) * layer.rank
             after.append(_part("MaxPooling", layer, 1, layer.strides))
@@ -81,6 +87,10 @@ def _convolution(copier: Copier, layer: Convolution) -> Layer:
         raise NotImplementedError(
             "its activity regularizer would see outputs that are then dropped"
         )
+    if changes:
+        # The changes were worked out from these, so they are fixed from now on too.
+        geometry = ("padding", "strides", "dilation_rate", "data_format")
+        changes = {name: getattr(layer, name) for name in geometry} | changes
     stock = copier.copy_as(getattr(keras.layers, type(layer).__name__), layer, **changes)
     if not before and not after:
         return stock
@@ -93,10 +103,29 @@ def _convolution(copier: Copier, layer: Convolution) -> Layer:
         before.insert(0, keras.Input(batch_shape=shape, dtype=layer.compute_dtype))
     parts = keras.Sequential([*before, stock, *after], layer.trainable, layer.name)
     parts.dtype_policy = layer.dtype_policy
+    for part in [parts, *parts.layers]:
+        if part is not stock:
+            copier.tie(layer, part)
     if any(sizes):
         # A Sequential does not hold its input against its Input.
         parts.input_spec = keras.InputSpec(shape=layer._shape(None, sizes, None))
     return parts
+
+
+def _cropping(layer: Transposed) -> tuple[tuple[int, ...] | None, _Pairs]:
+    """The `output_padding` of a `"valid"` layer, and what to crop from its output.
+
+    Keras before 3.15 leaves `output_padding` out of its files, so cropping does the job if it can.
+    """
+    axes = zip(layer._borders(), layer.strides, layer._spans(), strict=True)
+    # Without `output_padding`, Keras appends what the stride exceeds the filter by.
+    crops = tuple(
+        (before, after - appended + max(stride - span, 0))
+        for (before, after, appended), stride, span in axes
+    )
+    if all(after >= 0 for _, after in crops):
+        return None, crops
+    return layer.output_padding, layer.padding
 
 
 def _fixed_padding(layer: Convolution) -> tuple[_Pairs, list[int | None]]:
