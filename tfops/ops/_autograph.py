@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import tensorflow as tf
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def do_not_convert(function: Function) -> Function:
-    """TensorFlow's decorator has no types, and would hide the signature from a type checker."""
-    return tf.autograph.experimental.do_not_convert(function)
+    """Sets the mark that TensorFlow's decorator sets, without its wrapper, which slows each call.
+
+    AutoGraph does not look into a marked function, and so never sees what that function calls.
+    """
+    vars(function)["autograph_info__"] = None
+    return function

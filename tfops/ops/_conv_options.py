@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfops.ops._attributes import attribute_reader
+
 ALGORITHMS = ("auto", "direct", "naive", "gemm", "winograd", "depthwise")
 
 _LARGEST = 2**31 - 1
@@ -22,7 +24,10 @@ _FORMATS = {
 
 
 class ConvOptions(NamedTuple):
-    """The attributes that all three passes share. The lists cover the spatial axes only."""
+    """The attributes that all three passes share, in the order in which their wrappers take them.
+
+    The lists cover the spatial axes only. Calls share them, so they must not be changed.
+    """
 
     strides: list[int]
     padding: str
@@ -42,6 +47,27 @@ class ConvOptions(NamedTuple):
         algorithm: str,
     ) -> "ConvOptions":
         """Takes arguments as `tf.nn` spells them, for `rank` spatial axes."""
+        arguments = rank, strides, padding, data_format, dilations, algorithm
+        try:
+            key = _frozen(arguments)
+        except TypeError:
+            return cls._parse(*arguments)
+        if (options := _parsed.get(key)) is None:
+            if len(_parsed) >= _MOST_REMEMBERED:
+                _parsed.clear()
+            options = _parsed[key] = cls._parse(*arguments)
+        return options
+
+    @classmethod
+    def _parse(
+        cls,
+        rank: int,
+        strides: Any,
+        padding: Any,
+        data_format: str | None,
+        dilations: Any,
+        algorithm: str,
+    ) -> "ConvOptions":
         # An op's attributes come as bytes.
         padding, data_format = (
             x.decode() if isinstance(x, bytes) else x for x in (padding, data_format)
@@ -65,14 +91,15 @@ class ConvOptions(NamedTuple):
     @classmethod
     def of(cls, op: tf.Operation) -> "ConvOptions":
         """Reads them back from an op."""
-        strides = list(op.get_attr("strides"))
+        get = attribute_reader(op)
+        strides = list(get("strides"))
         return cls(
             strides,
-            tf.compat.as_str(op.get_attr("padding")),
-            list(op.get_attr("explicit_paddings") or []),
-            list(op.get_attr("dilations") or [1] * len(strides)),
-            tf.compat.as_str(op.get_attr("data_format") or "channels_last"),
-            tf.compat.as_str(op.get_attr("algorithm") or "auto"),
+            tf.compat.as_str(get("padding")),
+            list(get("explicit_paddings") or []),
+            list(get("dilations") or [1] * len(strides)),
+            tf.compat.as_str(get("data_format") or "channels_last"),
+            tf.compat.as_str(get("algorithm") or "auto"),
         )
 
     @property
@@ -88,6 +115,20 @@ class ConvOptions(NamedTuple):
     def channel_axis(self) -> int:
         """Counted from the end, since there may be several batch axes."""
         return -1 - self.rank if self.data_format == "channels_first" else -1
+
+
+# Parsing takes a good part of a small eager call, and a program has few distinct arguments.
+_parsed: dict[Any, ConvOptions] = {}
+_MOST_REMEMBERED = 1024
+# Values of other types can change, or equal one of these and yet be refused, as np.float32(1) is.
+_PLAIN_TYPES = frozenset({int, str, type(None)})
+
+
+def _frozen(values: Any) -> tuple[Any, ...]:
+    """Nested lists and tuples of plain values, as a key."""
+    if type(values) is not list and type(values) is not tuple:
+        raise TypeError
+    return tuple([value if type(value) in _PLAIN_TYPES else _frozen(value) for value in values])
 
 
 def check_algorithm(algorithm: str) -> None:

@@ -6,6 +6,7 @@ gradient. So the gradient of each is the other two, and gradients of any order n
 
 import tensorflow as tf
 
+from tfops.ops._attributes import attribute_reader
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._dispatch import raw_ops
 from tfops.ops._shapes import carrier_like
@@ -20,9 +21,7 @@ def forward(
     name: str | None = None,
 ) -> tf.Tensor:
     biases = [] if bias is None else [bias]
-    return raw_ops.tfops_gemm_conv(
-        x, filters, biases, activation=activation, name=name, **options._asdict()
-    )
+    return raw_ops.tfops_gemm_conv(x, filters, biases, *options, activation=activation, name=name)
 
 
 def input_gradient(
@@ -32,13 +31,13 @@ def input_gradient(
     options: ConvOptions,
     name: str | None = None,
 ) -> tf.Tensor:
-    return raw_ops.tfops_gemm_conv_grad_input(carrier, filters, dy, name=name, **options._asdict())
+    return raw_ops.tfops_gemm_conv_grad_input(carrier, filters, dy, *options, name=name)
 
 
 def filter_gradient(
     x: tf.Tensor, carrier: tf.Tensor, dy: tf.Tensor, options: ConvOptions, name: str | None = None
 ) -> tf.Tensor:
-    return raw_ops.tfops_gemm_conv_grad_filter(x, carrier, dy, name=name, **options._asdict())
+    return raw_ops.tfops_gemm_conv_grad_filter(x, carrier, dy, *options, name=name)
 
 
 def _needs(op: tf.Operation, index: int) -> bool:
@@ -47,7 +46,7 @@ def _needs(op: tf.Operation, index: int) -> bool:
 
 
 def _activation_of(op: tf.Operation) -> str:
-    return tf.compat.as_str(op.get_attr("activation") or "none")
+    return tf.compat.as_str(attribute_reader(op)("activation") or "none")
 
 
 @tf.RegisterGradient("Tfops>GemmConv")

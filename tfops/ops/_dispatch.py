@@ -1,18 +1,20 @@
-"""Decides whether a call makes an op of tfops or, during a portable export, stock ops."""
+"""Decides whether a call makes an op of tfops or, for a portable export, stock ops."""
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfops import _library
 from tfops.ops import _stock_conv, _stock_movement
+from tfops.ops._converters import converting_to
 
 # Each takes the arguments of the generated wrapper whose place it takes.
-_STOCK = {
+STOCK_FORMS: dict[str, Callable[..., Any]] = {
     "tfops_gemm_conv": _stock_conv.forward,
     "tfops_gemm_conv_grad_input": _stock_conv.input_gradient,
     "tfops_gemm_conv_grad_filter": _stock_conv.filter_gradient,
+    "tfops_gemm_conv_grad_epilogue": _stock_conv.epilogue_gradient,
     "tfops_gather": _stock_movement.gather,
     "tfops_resource_gather": _stock_movement.resource_gather,
     "tfops_gather_grad": _stock_movement.gather_gradient,
@@ -23,13 +25,14 @@ _portable = contextvars.ContextVar("portable", default=False)
 
 
 def is_portable() -> bool:
-    return _portable.get()
+    return _portable.get() or converting_to() is not None
 
 
 class _RawOps:
-    def __getattr__(self, name: str) -> Any:
-        if is_portable() and name in _STOCK:
-            return _STOCK[name]
+    # Not __getattr__, which Python calls only after an ordinary look-up has raised.
+    def __getattribute__(self, name: str) -> Any:
+        if is_portable() and name in STOCK_FORMS:
+            return STOCK_FORMS[name]
         return getattr(_library.raw_ops, name)
 
 

@@ -12,8 +12,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.ops._conv_options import ConvOptions
+from tfops.ops._converters import converting_to
 from tfops.ops._shapes import Sizes, sizes_of
-from tfops.ops._stock_movement import nchw_to_nhwc, nhwc_to_nchw, transpose_of, widened
+from tfops.ops._stock_movement import known_rank, nchw_to_nhwc, nhwc_to_nchw, transpose_of, widened
 
 _ACTIVATIONS = {"none": tf.identity, "relu": tf.nn.relu, "relu6": tf.nn.relu6}
 
@@ -22,17 +23,17 @@ def forward(
     x: tf.Tensor,
     filters: tf.Tensor,
     biases: list[tf.Tensor],
+    *attributes: Any,
     activation: str = "none",
     name: str | None = None,
-    **attributes: Any,
 ) -> tf.Tensor:
-    options = ConvOptions(**attributes)
+    options = ConvOptions(*attributes)
     spans = _spans(filters, options)
 
     def convolve(x: tf.Tensor) -> tf.Tensor:
         # The op's own padding is what TFLite runs best.
-        same = options.padding == "SAME" and options.rank < 3 and max(options.dilations) == 1
-        same = same and (options.rank == 1 or len(set(options.strides)) == 1)
+        same = options.padding == "SAME" and options.rank < 3 and len(set(options.strides)) == 1
+        same = same and 1 in (max(options.dilations), max(options.strides))
         if not same:
             x = _pad(x, _padding(_sizes(x)[1:-1], spans, options))
         padding = "SAME" if same else "VALID"
@@ -48,10 +49,10 @@ def input_gradient(
     carrier: tf.Tensor,
     filters: tf.Tensor,
     dy: tf.Tensor,
+    *attributes: Any,
     name: str | None = None,
-    **attributes: Any,
 ) -> tf.Tensor:
-    options = ConvOptions(**attributes)
+    options = ConvOptions(*attributes)
     spans = _spans(filters, options)
     channels = carrier.shape[options.channel_axis]
     groups = _groups(channels, filters)
@@ -71,8 +72,29 @@ def input_gradient(
     return dx
 
 
-def filter_gradient(x: tf.Tensor, carrier: tf.Tensor, dy: tf.Tensor, **options: Any) -> tf.Tensor:
-    return transpose_of(lambda filters: forward(widened(x), filters, [], **options), carrier, dy)
+def filter_gradient(
+    x: tf.Tensor, carrier: tf.Tensor, dy: tf.Tensor, *attributes: Any, name: str | None = None
+) -> tf.Tensor:
+    def convolve(filters: tf.Tensor) -> tf.Tensor:
+        return forward(widened(x), filters, [], *attributes, name=name)
+
+    return transpose_of(convolve, carrier, dy)
+
+
+def epilogue_gradient(
+    dy: tf.Tensor,
+    y: tf.Tensor,
+    spatial_rank: int,
+    data_format: str = "channels_last",
+    activation: str = "none",
+) -> tuple[tf.Tensor, tf.Tensor]:
+    if activation != "none":
+        passed = (y > 0) & (y < 6) if activation == "relu6" else y > 0
+        dy = tf.where(passed, dy, tf.zeros([], dy.dtype))
+    rank = known_rank(dy)
+    channel_axis = rank - 1 - spatial_rank * (data_format == "channels_first")
+    sums = tf.reduce_sum(widened(dy), [axis for axis in range(rank) if axis != channel_axis])
+    return dy, tf.cast(sums, dy.dtype)
 
 
 def _sizes(x: tf.Tensor) -> Sizes:
@@ -115,7 +137,11 @@ def _pad(x: tf.Tensor, pairs: list[tuple[Any, Any]]) -> tf.Tensor:
 
 def _keep_channels(x: tf.Tensor, channels: int) -> tf.Tensor:
     """TFLite needs the channels, which its shape inference loses when other sizes are tensors."""
-    return x if x.shape[1:].is_fully_defined() else tf.reshape(x, [*_sizes(x)[:-1], channels])
+    # tf2onnx does not need them, and merges such a reshape wrongly with the one before it.
+    if x.shape[1:].is_fully_defined() or converting_to() == "onnx":
+        x.set_shape([*x.shape[:-1], channels])
+        return x
+    return tf.reshape(x, [*_sizes(x)[:-1], channels])
 
 
 def _channels_last(
@@ -143,7 +169,7 @@ def _over_batch_axes(
 def _correlate(
     x: tf.Tensor, filters: tf.Tensor, strides: list[int], dilations: list[int], padding: str
 ) -> tf.Tensor:
-    """Takes "SAME" only for what one op computes."""
+    """Takes "SAME" only for what one op of TFLite computes."""
     if len(strides) == 1:
         # The depthwise op wants equal strides, and a single row does not mind.
         rows = tf.expand_dims(x, 1), tf.expand_dims(filters, 0)
@@ -157,12 +183,15 @@ def _correlate(
         every = tf.nn.with_space_to_batch(
             x,
             dilations,
-            "VALID",
+            padding,
             lambda phases, *_, **__: _correlate(
                 _keep_channels(phases, x.shape[-1]), filters, [1, 1], [1, 1], "VALID"
             ),
+            filters.shape,
         )
-        return _keep_channels(every[:, :: strides[0], :: strides[1]], filters.shape[-1])
+        # Even a slice that takes everything would keep TFLite from fusing what follows.
+        taken = every if max(strides) == 1 else every[:, :: strides[0], :: strides[1]]
+        return _keep_channels(taken, filters.shape[-1])
     if depthwise:
         filters = tf.reshape(filters, [*filters.shape[:2], groups, -1])
         return tf.nn.depthwise_conv2d(x, filters, [1, *strides, 1], padding)

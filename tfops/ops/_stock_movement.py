@@ -21,7 +21,7 @@ def gather(
     if indices.dtype == tf.int16:
         indices = tf.cast(indices, tf.int32)
     if batch_dims < 0:
-        batch_dims += _rank(indices)
+        batch_dims += known_rank(indices)
     if mode == "raise":
         return tf.gather(params, indices, axis=axis, batch_dims=batch_dims, name=name)
 
@@ -33,7 +33,7 @@ def gather(
     slices = tf.gather(params, rows, axis=axis, batch_dims=batch_dims, name=name)
     if mode != "zero":
         return slices
-    rank = _rank(params)
+    rank = known_rank(params)
     axis %= rank
     sizes = sizes_of(indices)
     outer, inner = [1] * (axis - batch_dims), [1] * (rank - axis - 1)
@@ -52,16 +52,16 @@ def gather_gradient(carrier: tf.Tensor, indices: Any, grad: Any, **options: Any)
 
 def nchw_to_nhwc(x: Any, name: str | None = None) -> tf.Tensor:
     x = tf.convert_to_tensor(x)
-    return tf.transpose(x, [0, *range(2, _rank(x)), 1], name=name)
+    return tf.transpose(x, [0, *range(2, known_rank(x)), 1], name=name)
 
 
 def nhwc_to_nchw(x: Any, name: str | None = None) -> tf.Tensor:
     x = tf.convert_to_tensor(x)
-    last = _rank(x) - 1
+    last = known_rank(x) - 1
     return tf.transpose(x, [0, last, *range(1, last)], name=name)
 
 
-def _rank(x: tf.Tensor) -> int:
+def known_rank(x: tf.Tensor) -> int:
     if x.shape.rank is None:
         raise ValueError(f"a portable export needs tensors of known rank, got {x}")
     return x.shape.rank

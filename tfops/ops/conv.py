@@ -14,13 +14,14 @@ from tfops.ops._shapes import on_host, product, reshape, size_of, sizes_of
 
 Activation = str | Callable[[tf.Tensor], tf.Tensor] | None
 
-_FUSED = (
-    (keras.activations.linear, "none"),
-    (keras.activations.relu, "relu"),
-    (keras.activations.relu6, "relu6"),
-    (tf.nn.relu, "relu"),
-    (tf.nn.relu6, "relu6"),
-)
+# By identity, since a caller's activation need not be hashable.
+_FUSED = {
+    id(keras.activations.linear): "none",
+    id(keras.activations.relu): "relu",
+    id(keras.activations.relu6): "relu6",
+    id(tf.nn.relu): "relu",
+    id(tf.nn.relu6): "relu6",
+}
 
 
 @do_not_convert
@@ -188,7 +189,7 @@ def convolve(
     if activation is None:
         return _conv_passes.forward(x, filters, options, bias, name=name)
     function = keras.activations.get(activation)
-    fused = next((attribute for known, attribute in _FUSED if function is known), None)
+    fused = _FUSED.get(id(function))
     y = _conv_passes.forward(x, filters, options, bias, fused or "none", name)
     return y if fused else function(y)
 

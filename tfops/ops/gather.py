@@ -8,6 +8,7 @@ import tensorflow as tf
 from tensorflow.python.eager import forwardprop
 
 from tfops.ops import gather_variables as variables
+from tfops.ops._attributes import attribute_reader
 from tfops.ops._dispatch import raw_ops
 from tfops.ops._shapes import on_host, read_sizes, shape_carrier
 from tfops.ops.gather_slices import gradient_slices
@@ -209,7 +210,7 @@ def _attributes_of(get_attr: Callable[[str], Any]) -> dict[str, Any]:
 
 
 def _params_gradient(op: tf.Operation, params_shape: tf.Tensor, grad: Any) -> Any:
-    attributes = _attributes_of(op.get_attr)
+    attributes = _attributes_of(attribute_reader(op))
     rank = params_shape.shape[0]
     if attributes["axis"] == 0 or -attributes["axis"] == rank:
         return gradient_slices(params_shape, op.inputs[1], grad, attributes["mode"])
