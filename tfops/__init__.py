@@ -3,7 +3,7 @@
 # First, so that another TensorFlow release fails there, with advice, and not on a private import.
 from tfops import _library, layers, testing  # noqa: F401
 from tfops.models.convert import accelerate, revert
-from tfops.models.saved_model import export
+from tfops.models.export import export
 from tfops.ops import _flops, _vectorize  # noqa: F401  They register the ops with TensorFlow.
 from tfops.ops.conv import conv1d, conv2d, conv3d, depthwise_conv2d, separable_conv2d
 from tfops.ops.conv_backprop import (

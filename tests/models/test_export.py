@@ -4,13 +4,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import tfops
 from tests.conv_reference import Conv
+from tests.models.to_export import TracedEarlier, tiny, zoo
 from tests.support import TestCase, run_python
 from tfops import layers
 from tfops.ops._dispatch import stock_ops
 from tfops.testing import assert_close, compare
+
+SIGNATURE = [tf.TensorSpec([None, 4, 6, 6]), tf.TensorSpec([None, 3], tf.int32)]
 
 # Loads each export, and saves its outputs and the gradients with which it would be fine-tuned.
 HOST = """
@@ -36,51 +40,42 @@ for export in exports:
 """
 
 
-def zoo():
-    """An output for each thing that stock TensorFlow or TFLite has trouble with."""
-    image = keras.Input((None, None, 4), name="image")
-    indices = keras.Input((3,), dtype="int32", name="indices")
-    first = layers.Conv2D(4, 3, 2, 1, "channels_first", 2, groups=2)(layers.NHWCToNCHW()(image))
-    row, volume = keras.ops.mean(image, 1), keras.ops.stack([image, -image, image], 1)
-    outputs = {
-        "plain": layers.Conv2D(5, 3, 2, "same", activation="relu")(image),
-        "first": layers.NCHWToNHWC()(first),
-        "depthwise": layers.DepthwiseConv2D(3, 2, "same", 2, dilation_rate=2)(image),
-        "separable": layers.SeparableConv2D(3, 3, (1, 2), activation="relu6")(image),
-        "causal": layers.Conv1D(3, 3, padding="causal", dilation_rate=2)(row),
-        "volume": layers.Conv3D(2, 2, (2, 1, 2), "same", dilation_rate=(1, 2, 1))(volume),
-        "up": layers.Conv2DTranspose(3, 3, 2, "same")(image),
-        "grouped_up": layers.Conv2DTranspose(6, 3, 2, 1, 1, dilation_rate=2, groups=2)(image),
-        "first_up": layers.Conv3DTranspose(2, 2, data_format="channels_first")(volume),
-        "embedded": layers.Embedding(9, 2)(indices),
-        "raise": layers.Gather(axis=1)(row, keras.ops.abs(indices)),
-        "negative": layers.Gather(axis=1, batch_dims=1, mode="negative")(row, indices),
-        "clip": layers.Gather(axis=2, mode="clip")(row, indices),
-        "zero": layers.Gather(axis=2, batch_dims=1, mode="zero")(row, indices),
-    }
-    return keras.Model([image, indices], outputs)
+class Module(tf.Module):
+    """Holds every op of tfops that a model can."""
+
+    def __init__(self, draw):
+        self.filter, self.bias = tf.Variable(draw([3, 3, 2, 4])), tf.Variable(draw([4]))
+        self.table = tf.Variable(draw([5, 4]))
+
+    @tf.function(input_signature=SIGNATURE, autograph=False)
+    def predict(self, image, indices):
+        # TensorFlow saves no shape for this node in the function that it derives for gradients.
+        image = tf.split(image, [1, 5], 2)[1]
+        y = tfops.conv2d(
+            tfops.nchw_to_nhwc(image), self.filter, 1, "SAME", bias=self.bias, activation="relu6"
+        )
+        columns = tfops.gather(y, [2, 0, 7], axis=2, mode="clip")
+        return columns * tfops.gather(self.table, indices, mode="zero")[:, None]
+
+    @tf.function(input_signature=SIGNATURE, autograph=False)
+    def gradients(self, image, indices):
+        sources = image, self.filter, self.bias, self.table
+        with tf.GradientTape() as tape:
+            tape.watch(image)
+            y = self.predict(image, indices)
+        return [tf.convert_to_tensor(gradient) for gradient in tape.gradient(y, sources)]
 
 
-def tiny():
-    return keras.Sequential([keras.Input((4, 4, 2)), layers.Conv2D(2, 3)])
-
-
-class TracedEarlier(keras.Model):
-    def __init__(self):
-        super().__init__()
-        self.swap = tf.function(tfops.nhwc_to_nchw, input_signature=[tf.TensorSpec([None, 2, 3])])
-
-    def call(self, x):
-        return self.swap(x)
+def ops_of_tfops(folder):
+    (graph,) = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    nodes = [node for function in graph.graph_def.library.function for node in function.node_def]
+    return {node.op for node in [*graph.graph_def.node, *nodes] if "Tfops>" in node.op}
 
 
 class ExportTest(TestCase):
     def setUp(self):
         super().setUp()
         self.folder = Path(self.create_tempdir())
-
-    def contents(self):
-        return {path: path.is_file() and path.read_bytes() for path in self.folder.rglob("*")}
 
     def test_exports_predict_and_fine_tune_in_a_new_process(self):
         model = zoo()
@@ -103,15 +98,62 @@ class ExportTest(TestCase):
             for i, expected in enumerate(gradients if export != "tflite" else []):
                 assert_close(results[f"arr_{i}"], expected)
 
-    def test_a_failed_export_leaves_the_earlier_one_whole(self):
-        model = TracedEarlier()
-        model(tf.zeros([1, 2, 3]))
-        tfops.export(model, self.folder)
-        before = self.contents()
-        for path in (self.folder, self.folder / "new"):
-            with self.assertRaisesRegex(ValueError, "not portable: it holds Tfops>NhwcToNchw"):
-                tfops.export(model, path, portable=True)
-        self.assertEqual(self.contents(), before)
+    def test_a_function_that_was_traced_earlier_is_rewritten(self):
+        model, x = TracedEarlier(), self.normal([1, 2, 3])
+        model(x)
+        for portable in (False, True):
+            tfops.export(model, self.folder, portable=portable)
+            self.assertEqual(ops_of_tfops(self.folder), set() if portable else {"Tfops>NhwcToNchw"})
+            loaded = tf.saved_model.load(self.folder)
+            self.assertAllEqual(loaded.serve(x), model(x))
+
+    def test_a_module_that_has_run_is_exported_and_left_as_it_was(self):
+        module = Module(self.integers)
+        inputs = self.integers([2, 4, 6, 6]), tf.constant([[3, -1, 9], [0, 0, 2]])
+        expected = module.predict(*inputs)
+        signature = module.predict.get_concrete_function()
+        tfops.export(module, self.folder / "portable", portable=True, signatures=signature)
+        tfops.export(module, self.folder / "native")
+        self.assertEmpty(ops_of_tfops(self.folder / "portable"))
+        self.assertLen(ops_of_tfops(self.folder / "native"), 9)
+
+        loaded = tf.saved_model.load(self.folder / "portable")
+        self.assertAllClose(loaded.predict(*inputs), expected, atol=0)
+        self.assertAllClose(loaded.gradients(*inputs), module.gradients(*inputs), atol=0)
+        tuned = [Module.gradients.python_function(each, *inputs) for each in (loaded, module)]
+        self.assertAllClose(*tuned, atol=0)
+        converter = tf.lite.TFLiteConverter.from_saved_model(str(self.folder / "portable"))
+        run = tf.lite.Interpreter(model_content=converter.convert()).get_signature_runner()
+        self.assertAllClose(run(image=inputs[0], indices=inputs[1])["output_0"], expected, atol=0)
+
+    def test_a_loaded_model_is_made_portable(self):
+        model, x = tiny(), self.normal([1, 4, 4, 2])
+        tfops.export(model, self.folder / "native")
+        module = tf.Module()
+        module.inner = tf.saved_model.load(self.folder / "native")
+        tfops.export(module, self.folder / "portable", portable=True)
+        self.assertEmpty(ops_of_tfops(self.folder / "portable"))
+        loaded = tf.saved_model.load(self.folder / "portable")
+        assert_close(loaded.inner.serve(x), model(x))
+
+    @parameterized.product(
+        kind=["Conv2D", "DepthwiseConv2D"], padding=["same", "valid"], use_bias=[False, True]
+    )
+    def test_a_dilated_block_is_one_op_of_tflite(self, kind, padding, use_bias):
+        arguments = (4, 3) if kind == "Conv2D" else (3,)
+        options = {"padding": padding, "dilation_rate": 2, "use_bias": use_bias}
+        convolution = getattr(layers, kind)(*arguments, **options)
+        block = [convolution, layers.BatchNormalization(), keras.layers.ReLU()]
+        model, x = keras.Sequential([keras.Input((9, 8, 3)), *block]), self.normal([1, 9, 8, 3])
+        model.set_weights([abs(self.normal(w.shape)) for w in model.weights])
+        tfops.export(model, self.folder, portable=True, input_signature=[tf.TensorSpec(x.shape)])
+        flatbuffer = tf.lite.TFLiteConverter.from_saved_model(str(self.folder)).convert()
+        interpreter = tf.lite.Interpreter(model_content=flatbuffer)
+        ops = [op["op_name"] for op in interpreter._get_ops_details()]
+        self.assertEqual(ops, ["CONV_2D" if kind == "Conv2D" else "DEPTHWISE_CONV_2D"])
+        run = interpreter.get_signature_runner()
+        (name,) = run.get_input_details()
+        assert_close(run(**{name: x})["output_0"], model(x))
 
     def test_replaces_an_earlier_export_and_keeps_other_files(self):
         (self.folder / "notes.txt").write_text("mine")
@@ -133,8 +175,13 @@ class ExportTest(TestCase):
         file = self.create_tempfile().full_path
         self.assertRaisesRegex(ValueError, "must name a folder", tfops.export, tiny(), file)
         self.assertRaisesRegex(ValueError, "Keras model", tfops.export, None, self.folder)
-        with self.assertRaisesRegex(ValueError, "got 'onnx'"):
-            tfops.export(tiny(), self.folder, format="onnx")
+        for model, path, format, message in (
+            (tiny(), file, "torch", "format must be one of .* got 'torch'"),
+            (tiny(), self.folder, "onnx", "must name a file"),
+            (tf.Module(), file, "onnx", "needs a Keras model.*portable=True"),
+        ):
+            with self.assertRaisesRegex(ValueError, message):
+                tfops.export(model, path, format=format)
 
 
 class StockOpsTest(TestCase):
