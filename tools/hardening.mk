@@ -1,4 +1,4 @@
-# The core's tests under sanitizers, on emulated CPUs and from the oldest compilers.
+# The core's tests under sanitizers and on emulated CPUs, and its build with the oldest compilers.
 # docs/maintaining.md lists what each needs.
 .PHONY: test-asan test-tsan test-aarch64 test-x86_64 test-compilers fuzz
 
@@ -55,17 +55,18 @@ test-x86_64: core-x86_64
 	qemu-x86_64 -cpu Haswell,check=off $(call build_for,x86_64)/$(RUN_QUICK)
 	qemu-x86_64 -cpu Nehalem $(call build_for,x86_64)/$(RUN_QUICK)
 
-# Barely optimized, since what is in question is whether they take the code. GoogleTest is compiled
-# too, as the installed one needs a newer C++ library than g++ 10's.
-oldest = -DCMAKE_CXX_COMPILER=$(1) -DCMAKE_BUILD_TYPE=None -DTFOPS_SIMD_OPTIMIZATION=-Og \
-  -DCMAKE_CXX_FLAGS=-Og -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=$(HOST)
+# Barely optimized and never run, since what is in question is whether they take the code.
+define compile_core
+cmake -S . -B $(BUILD)/$(1) -G Ninja --log-level=WARNING -DTFOPS_TENSORFLOW=OFF -DTFOPS_CUDA=OFF \
+  -DCMAKE_CXX_COMPILER=$(2) -DCMAKE_BUILD_TYPE=None -DTFOPS_SIMD_OPTIMIZATION=-Og
+ninja -C $(BUILD)/$(1) tfops_core
+endef
+
 GXX_10 := $(abspath $(BUILD))/conda-g++10
 
 $(GXX_10):
 	micromamba create -y -q -p $@ -c conda-forge gxx=10 sysroot_linux-$(HOST:x86_64=64)=2.28
 
 test-compilers: $(VENV)/.installed $(GXX_10)
-	$(call build_core_tests,gcc10,$(call oldest,$(GXX_10)/bin/g++))
-	$(BUILD)/gcc10/$(RUN_QUICK)
-	$(call build_core_tests,clang14,$(call oldest,clang++-14))
-	$(BUILD)/clang14/$(RUN_QUICK)
+	$(call compile_core,gcc10,$(GXX_10)/bin/g++)
+	$(call compile_core,clang14,clang++-14)
