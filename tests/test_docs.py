@@ -15,6 +15,7 @@ from absl.testing import parameterized
 import tfops
 from tests.support import ROOT, TestCase
 from tfops import _library
+from tfops.bench import shapes
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -47,6 +48,12 @@ class DocsTest(TestCase):
             ["sh", "-ec", "\n".join(commands)], env=os.environ | paths, text=True
         )
         self.assertEqual(output, script.rpartition("# ")[2])
+
+    def test_the_tables_of_layers_can_be_read(self):
+        tables = blocks(ROOT / "docs/benchmarks.md", "csv")
+        paths = [Path(self.create_tempfile(content=table)) for table in tables]
+        groups = [[layer.groups for layer in shapes.read(path)] for path in paths]
+        self.assertEqual(groups, [[1, 256], [1]])
 
     def test_links_lead_somewhere(self):
         for page in PAGES:
