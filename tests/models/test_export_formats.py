@@ -14,6 +14,7 @@ from tests.models.to_export import TracedEarlier, zoo
 from tfops.testing import assert_close
 
 FILES = {"onnx": "model.onnx", "litert": "model.tflite", "openvino": "model.xml"}
+OLDEST_KERAS = {"litert": (3, 13), "openvino": (3, 11)}
 PACKAGES = {
     "onnx": ["tf2onnx", "onnxruntime"],
     "litert": ["ai_edge_litert"],
@@ -29,7 +30,7 @@ def format(request, monkeypatch):
     for package in PACKAGES[request.param]:
         if importlib.util.find_spec(package) is None:
             pytest.skip(f"needs {package}: see tests/requirements-export.txt")
-    if f'"{request.param}"' not in keras.Model.export.__doc__:
+    if tuple(map(int, keras.__version__.split(".")[:2])) < OLDEST_KERAS.get(request.param, ()):
         pytest.skip(f"Keras {keras.__version__} has no format {request.param}")
     return request.param
 
@@ -106,7 +107,8 @@ def test_every_kind_of_layer_runs(size, format, tmp_path):
 
 
 def test_a_function_that_was_traced_earlier_is_refused(format, tmp_path):
-    model, file = TracedEarlier(), tmp_path / FILES[format]
+    model = keras.Sequential([keras.Input((2, 3)), TracedEarlier()])
+    file = tmp_path / FILES[format]
     model(tf.zeros([1, 2, 3]))
     file.write_text("earlier")
     with pytest.raises(ValueError, match=r"holds Tfops>NhwcToNchw.*portable=True"):
