@@ -1,6 +1,7 @@
 """`python -m tests.stored.record` stores this version's models and interface, in a new folder.
 
-Run it for each release. A folder is never changed afterwards: it stands for users' files.
+Run it for each release, under the oldest Keras that is supported, whose files all later ones
+read. A folder is never changed afterwards: it stands for users' files.
 """
 
 import json
@@ -31,6 +32,8 @@ def every_layer():
     x = layers.BatchNormalization()(layers.SeparableConv2D(4, 2, padding="same")(x))
     x = layers.Conv2DTranspose(4, 2, strides=2, groups=2)(x)
     x = layers.Conv3D(3, 2)(keras.layers.Reshape((3, 4, 4, 4))(x))
+    x = layers.DepthwiseConv3D(2, padding="same", depth_multiplier=2)(x)
+    x = layers.SeparableConv3D(3, 3, padding=1)(x)
     x = layers.Conv3DTranspose(2, 2)(x)
     x = layers.Gather(axis=2, batch_dims=1, mode="negative")((x, picks))
     model = keras.Model([tokens, picks], x)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import zipfile
 from pathlib import Path
 
 import keras
@@ -13,6 +14,7 @@ from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tests.stored.interface import describe, op_breaks, op_definitions, signature_breaks, signatures
+from tests.support import KERAS
 from tfops.testing import assert_close
 
 RELEASES = sorted(Path(__file__).parent.glob("v*"))
@@ -35,6 +37,10 @@ def assert_same(actual, expected):
 
 @each_release
 def test_the_keras_file_gives_its_output(release):
+    with zipfile.ZipFile(release / "model.keras") as file:
+        writer = json.loads(file.read("metadata.json"))["keras_version"]
+    if tuple(map(int, writer.split(".")[:2])) > KERAS:
+        pytest.skip(f"Keras cannot read the configs of a later release, and {writer} wrote these")
     inputs, outputs = stored_values(release)
     with tf.device("CPU:0"):
         assert_same(keras.saving.load_model(release / "model.keras")(inputs), outputs[0])
