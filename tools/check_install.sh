@@ -40,7 +40,7 @@ if [ -n "$tensorflow" ]; then
 fi
 
 case $source in
-  folder) time pip install "$root" ;;
+  folder) time SKBUILD_BUILD_DIR=$work/build pip install "$root" ;; # Not the checkout's own build/.
   wheel)
     time pip wheel --no-deps --wheel-dir dist dist/*.tar.gz
     pip install dist/*.whl
