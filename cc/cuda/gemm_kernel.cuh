@@ -13,6 +13,7 @@
 #include <cuda_pipeline.h>
 
 #include <algorithm>
+#include <type_traits>
 
 #include "cc/cuda/divisor.h"
 #include "cc/cuda/element.cuh"
@@ -30,19 +31,38 @@ inline constexpr int kStages = 3;
 template <typename T>
 inline constexpr int kStepDepth = 4 * kPackSize<T>;
 
+// WMMA needs each line of a matrix to start on a multiple of this many bytes. The CUDA guide asks
+// for 16, but the PTX ISA asks for the size of a thread's fragment, which is 32 for float16
+// operands and for sums. We keep the stricter rule.
+template <typename T>
+inline constexpr int kLineAlignment = std::is_same_v<T, __half> ? 32 : 16;
+inline constexpr int kSumLineAlignment = 32;
+
 // One step of an operand. Its lines run the way the operand's packs do, and are padded so that
-// neighbours start in different banks. WMMA wants 32-byte alignment and a pitch of whole packs.
+// neighbours start in different banks.
 template <typename T, int kOuter, bool kLinesAlongDepth>
 struct alignas(32) Tile {
   static constexpr bool kAlongDepth = kLinesAlongDepth;
+  static constexpr int kLineUnit = kLineAlignment<T> / sizeof(T);
+
+  // Three steps of float16 would not fit with 32 bytes of padding on each line. So that tile is cut
+  // along the depth into slabs with unpadded lines of 32 bytes, which use the banks equally well.
+  // The slabs lie 64 bytes out of step, so that a copy to both uses every bank.
+  static constexpr bool kHasSlabs = kAlongDepth && kLineUnit > kPackSize<T>;
+  static constexpr int kSlabSize = (kOuter + 2) * kLineUnit;
+
+  static constexpr int kPitch = kHasSlabs     ? kLineUnit
+                                : kAlongDepth ? kStepDepth<T> + kLineUnit
+                                              : kOuter + std::max(kLineUnit, 8);
   static constexpr int kLines = kAlongDepth ? kOuter : kStepDepth<T>;
-  static constexpr int kPitch = kAlongDepth ? kStepDepth<T> + kPackSize<T> : kOuter + 8;
+  static constexpr int kSize = kHasSlabs ? kStepDepth<T> / kLineUnit * kSlabSize : kLines * kPitch;
 
   static constexpr int Offset(int outer, int depth) {
+    if (kHasSlabs) return depth / kLineUnit * kSlabSize + outer * kPitch + depth % kLineUnit;
     return kAlongDepth ? outer * kPitch + depth : depth * kPitch + outer;
   }
 
-  T values[kLines * kPitch];
+  T values[kSize];
 };
 
 // A thread's share of filling tiles: several outer indices, all at one depth.
@@ -96,7 +116,7 @@ class TileLoader {
 template <typename Sum, int kWidth>
 struct alignas(32) SumTile {
   static constexpr int kColumns = kWidth;
-  static constexpr int kPitch = kWidth + 4;
+  static constexpr int kPitch = kWidth + kSumLineAlignment / sizeof(Sum);
 
   Sum values[kTileRows * kPitch];
 };

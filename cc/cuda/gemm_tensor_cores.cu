@@ -50,6 +50,8 @@ struct TensorCoreMath {
 
     template <typename Spilled>
     __device__ __forceinline__ void Spill(int first, Spilled& to) const {
+      static_assert(Spilled::kPitch * sizeof(float) % sizeof(sums_[0]) == 0,
+                    "the PTX ISA wants each row aligned to the size of a fragment");
       if (Column(0) < first || Column(0) >= first + Spilled::kColumns) return;
 #pragma unroll
       for (int i = 0; i < kDown * kAcross; ++i) {
@@ -82,6 +84,10 @@ struct TensorCoreMath {
     template <typename Tile, typename Operand>
     __device__ __forceinline__ static void Read(const Tile& tile, int outer, int depth,
                                                 Operand& operand) {
+#ifdef __CUDACC__  // The emulator's fragments have other sizes, and it checks as it runs.
+      static_assert(Tile::kPitch * sizeof(T) % sizeof(Operand) == 0,
+                    "the PTX ISA wants each line aligned to the size of a fragment");
+#endif
       LoadFragment(operand, tile.values + Tile::Offset(outer, depth), Tile::kPitch);
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
       if constexpr (kIsTf32) {  // Left to itself, the hardware would truncate.

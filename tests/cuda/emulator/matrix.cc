@@ -25,7 +25,10 @@ void RunTransfer(const Lanes& lanes) {
             "the lanes of a warp name different matrices");
   }
   RequireAligned(matrix.data, 32, "a matrix is not aligned to 32 bytes");
-  Require(matrix.pitch * SizeOf(matrix.dtype) % 16 == 0, "a matrix's pitch is not whole packs");
+  // The PTX ISA's rule. A fragment is eight registers for sums and float16, and four otherwise.
+  const int fragment_bytes = !kIsLoad || matrix.dtype == DType::kFloat16 ? 32 : 16;
+  Require(matrix.pitch * SizeOf(matrix.dtype) % fragment_bytes == 0,
+          "a matrix's lines are not aligned to the size of its fragment");
   const int64_t down = matrix.is_row_major ? matrix.pitch : 1;
   const int64_t across = matrix.is_row_major ? 1 : matrix.pitch;
   VisitDType(matrix.dtype, [&](auto zero) {
