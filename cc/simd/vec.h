@@ -61,8 +61,10 @@ struct VectorOf {
   using Type [[gnu::vector_size(kBytes)]] = T;
 };
 
+// There is none of a half type. Without the condition, g++ 10 fails on an overload that would make
+// one, instead of passing it over.
 template <typename T, int kBytes = kVectorBytes>
-using Vec = typename VectorOf<T, kBytes>::Type;
+using Vec = typename VectorOf<std::enable_if_t<std::is_arithmetic_v<T>, T>, kBytes>::Type;
 
 template <typename T>
 inline constexpr int64_t kLanes = kVectorBytes / sizeof(T);
