@@ -16,7 +16,7 @@ cc_library(
     hdrs = glob(["cc/**/*.h"]),
 )
 
-SIMD_SOURCES = glob(["cc/*/*_simd.cc"])
+SIMD_SOURCES = glob(["cc/**/*_simd.cc"])
 
 simd_library("generic", SIMD_SOURCES)
 
@@ -34,7 +34,7 @@ config_setting(
 cc_library(
     name = "core",
     srcs = glob(
-        ["cc/*/*.cc"],
+        ["cc/**/*.cc"],
         exclude = ADAPTERS + SIMD_SOURCES,
     ),
     copts = COPTS,
@@ -58,9 +58,9 @@ cc_binary(
     srcs = glob(
         [
             "cc/capi/*.cc",
-            "cc/tensorflow/*.cc",
+            "cc/tensorflow/**/*.cc",
         ],
-        exclude = ["cc/tensorflow/gpu_kernels.cc"],
+        exclude = ["cc/tensorflow/ops/gpu_kernels.cc"],
     ),
     copts = COPTS,
     linkshared = True,

@@ -18,12 +18,12 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 include_directories(${PROJECT_SOURCE_DIR})
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror=switch;-ffp-contract=off>")
 find_package(Threads REQUIRED)
 
 # The core. A *_simd.cc file is compiled once for each instruction set: see cc/simd/isa.h.
-file(GLOB core_sources CONFIGURE_DEPENDS cc/*/*.cc)
-list(FILTER core_sources EXCLUDE REGEX "/cc/(tensorflow|capi|cuda)/[^/]*$")
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cc/*.cc)
+list(FILTER core_sources EXCLUDE REGEX "^cc/(tensorflow|capi|cuda)/")
 set(simd_sources ${core_sources})
 list(FILTER simd_sources INCLUDE REGEX "_simd\\.cc$")
 list(FILTER core_sources EXCLUDE REGEX "_simd\\.cc$")

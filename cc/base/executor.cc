@@ -63,7 +63,7 @@ class Loop {
     int64_t end;
   };
 
-  const Executor::Task& task_;
+  Executor::Task task_;
   std::vector<Share> shares_;
   std::atomic<int64_t> unfinished_;
   std::mutex mutex_;
@@ -72,12 +72,14 @@ class Loop {
 
 }  // namespace
 
-void Executor::ParallelFor(int64_t count, const Task& task) { ParallelFor(0, task, count, task); }
+void Executor::ParallelFor(int64_t count, const Task& task) {
+  ParallelFor(threads(), 0, task, count, task);
+}
 
-void Executor::ParallelFor(int64_t first_count, const Task& first, int64_t second_count,
-                           const Task& second) {
-  const int workers =
-      static_cast<int>(std::min<int64_t>(threads(), std::max(first_count, second_count)));
+void Executor::ParallelFor(int most_workers, int64_t first_count, const Task& first,
+                           int64_t second_count, const Task& second) {
+  const int workers = static_cast<int>(
+      std::min<int64_t>({threads(), most_workers, std::max(first_count, second_count)}));
   if (workers <= 1) {
     for (int64_t index = 0; index < first_count; ++index) first(index, 0);
     for (int64_t index = 0; index < second_count; ++index) second(index, 0);

@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <functional>
 
+#include "cc/base/function_ref.h"
+
 namespace tfops {
 
 class Executor {
  public:
-  using Task = std::function<void(int64_t index, int worker)>;
+  using Task = FunctionRef<void(int64_t index, int worker)>;
 
   virtual ~Executor() = default;
 
@@ -22,8 +24,8 @@ class Executor {
   void ParallelFor(int64_t count, const Task& task);
 
   // Two such loops, the second starting when the first has finished. Waking a thread takes longer
-  // than a short loop does, and this wakes each only once.
-  void ParallelFor(int64_t first_count, const Task& first, int64_t second_count,
+  // than a short loop does, so this wakes each only once, and uses no more than `most_workers`.
+  void ParallelFor(int most_workers, int64_t first_count, const Task& first, int64_t second_count,
                    const Task& second);
 
  protected:

@@ -1,46 +1,66 @@
-// The gradient of the fused bias and activation, in one trip through memory: it masks the output
-// gradient by the activation, and sums what is left into the bias's gradient.
+// The epilogue: what happens to the forward pass's sums on their way to memory. The CPU, CUDA and
+// XLA all read this one description.
+//
+// Whatever depends on the activation is a switch without a default, so a new one does not compile
+// until every device has a case for it.
 #ifndef TFOPS_CC_CONV_EPILOGUE_H_
 #define TFOPS_CC_CONV_EPILOGUE_H_
 
-#include <cstddef>
 #include <cstdint>
-
-#include "cc/base/executor.h"
-#include "cc/conv/problem.h"
-#include "cc/simd/isa.h"
 
 namespace tfops::conv {
 
-// The tensors are [outer, channels, inner]. Channels-last, `inner` is 1.
-struct EpilogueProblem {
-  DType dtype;
-  Activation activation;
-  int64_t outer;
-  int64_t channels;
-  int64_t inner;
+enum class Activation : uint8_t { kNone, kRelu, kRelu6 };
+
+// result = activation(sum + bias). T is void where the dtype is known only at run time.
+template <typename T>
+struct Epilogue {
+  const T* bias = nullptr;  // One for each channel, or null.
+  Activation activation = Activation::kNone;
+
+  // The same epilogue, with the channels counted from `channel`.
+  constexpr Epilogue From(int64_t channel) const {
+    return {bias != nullptr ? bias + channel : nullptr, activation};
+  }
+
+  template <typename Element>
+  constexpr Epilogue<Element> As() const {
+    return {static_cast<const Element*>(bias), activation};
+  }
 };
 
-struct EpilogueOperands {
-  const void* gradient;
-  const void* output;  // Of the forward pass. Not read if there is no activation.
-  void* masked;        // May be `gradient` itself. Not written if there is no activation.
-  void* bias_gradient;
-};
+// V is a number or a vector of them. Comparisons keep a NaN, which min and max would swallow.
+template <typename V>
+[[gnu::always_inline]] constexpr V Activate(Activation activation, V x) {
+  const V zero = {};
+  switch (activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kRelu:
+      return x < zero ? zero : x;
+    case Activation::kRelu6:
+      x = x < zero ? zero : x;
+      return x > zero + 6 ? zero + 6 : x;
+  }
+  return x;
+}
 
-// Validates shapes whose sizes may be unknown, and returns the axis that holds the channels.
-Result<size_t> EpilogueChannelAxis(const Shape& gradient, const Shape& output, Layout layout,
-                                   int64_t spatial_rank);
-
-Result<EpilogueProblem> MakeEpilogueProblem(const Shape& gradient, const Shape& output,
-                                            Layout layout, int64_t spatial_rank,
-                                            Activation activation, DType dtype);
-
-int64_t EpilogueWorkspaceBytes(const EpilogueProblem& problem);
-
-// The order of the sums follows from the problem alone.
-void RunEpilogueGradient(const EpilogueProblem& problem, const EpilogueOperands& operands,
-                         simd::Isa isa, std::byte* workspace, Executor& executor);
+// The gradient of x, from the activation's result y and its gradient dy. At a corner it is zero, as
+// in TensorFlow's ReluGrad and Relu6Grad.
+template <typename V>
+[[gnu::always_inline]] constexpr V ActivationGradient(Activation activation, V y, V dy) {
+  const V zero = {};
+  switch (activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kRelu:
+      return y > zero ? dy : zero;
+    case Activation::kRelu6:
+      dy = y > zero ? dy : zero;
+      return y < zero + 6 ? dy : zero;
+  }
+  return dy;
+}
 
 }  // namespace tfops::conv
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "cc/base/integer.h"
 
@@ -30,24 +31,26 @@ AxisPhase Forward(const Axis& axis) {
   return SplitIntoLattices(phase, axis.stride, axis.dilation);
 }
 
-// The gradient of inputs residue, residue + stride, and so on. Its taps run backwards.
 AxisPhase Backward(const Axis& axis, int64_t residue) {
-  const int64_t common = std::gcd(axis.stride, axis.dilation);
-  const int64_t period = axis.stride / common;
+  const StridePhase stride = MakeStridePhase(axis, residue);
   AxisPhase phase;
-  phase.targets = CeilDiv(axis.input - residue, axis.stride);
-  phase.taps = 0;
-  phase.tap_step = -period;
+  phase.targets = stride.targets;
+  phase.taps = stride.taps;
+  phase.first_tap = stride.first_tap;
+  phase.tap_step = stride.tap_step;
+  phase.source.first = stride.first_source;
   phase.target = {residue, axis.stride};
-  for (int64_t tap = axis.filter - 1; tap >= std::max<int64_t>(axis.filter - period, 0); --tap) {
-    const int64_t distance = residue - axis.Source(0, tap);
-    if (distance % axis.stride != 0) continue;
-    phase.taps = tap / period + 1;
-    phase.first_tap = tap;
-    phase.source.first = distance / axis.stride;
-    break;
+  return SplitIntoLattices(phase, 1, stride.source_step);
+}
+
+// The x in [0, modulus) for which x * value is 1 modulo `modulus`, by Euclid's algorithm.
+int64_t ModularInverse(int64_t value, int64_t modulus) {
+  int64_t x = 0;
+  int64_t next_x = 1;
+  for (int64_t a = modulus, b = value % modulus; b != 0; a = std::exchange(b, a % b)) {
+    x = std::exchange(next_x, x - a / b * next_x);
   }
-  return SplitIntoLattices(phase, 1, axis.dilation / common);
+  return (x + modulus) % modulus;
 }
 
 Point PhasesByAxis(const Problem& problem, Pass pass) {
@@ -60,6 +63,23 @@ Point PhasesByAxis(const Problem& problem, Pass pass) {
 }
 
 }  // namespace
+
+StridePhase MakeStridePhase(const Axis& axis, int64_t residue) {
+  // A tap reaches these inputs if tap * dilation equals residue + padding, modulo the stride. Such
+  // taps are `period` apart.
+  const int64_t common = std::gcd(axis.stride, axis.dilation);
+  const int64_t period = axis.stride / common;
+  const int64_t padded = residue + axis.pad_before;
+  StridePhase phase = {
+      CeilDiv(axis.input - residue, axis.stride), 0, 0, -period, 0, axis.dilation / common};
+  const int64_t lowest =
+      padded / common % period * ModularInverse(phase.source_step, period) % period;
+  if (padded % common != 0 || lowest >= axis.filter) return phase;
+  phase.taps = CeilDiv(axis.filter - lowest, period);
+  phase.first_tap = lowest + (phase.taps - 1) * period;
+  phase.first_source = (residue - axis.Source(0, phase.first_tap)) / axis.stride;
+  return phase;
+}
 
 Point Phase::LatticeSize() const {
   Point size;

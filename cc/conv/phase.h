@@ -19,6 +19,20 @@
 
 namespace tfops::conv {
 
+// Along one axis, the gradient of the inputs residue, residue + stride, and so on. The j-th of them
+// sums, over t below `taps`, output gradient first_source + j + t * source_step times filter tap
+// first_tap + t * tap_step. The GPU's kernels take their phases from here too.
+struct StridePhase {
+  int64_t targets;
+  int64_t taps;  // May be 0: then the targets are zero.
+  int64_t first_tap;
+  int64_t tap_step;  // Negative: later sources meet earlier taps.
+  int64_t first_source;
+  int64_t source_step;
+};
+
+StridePhase MakeStridePhase(const Axis& axis, int64_t residue);
+
 // Where the lattices lie in a tensor.
 struct Placement {
   int64_t first = 0;

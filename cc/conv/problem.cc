@@ -65,10 +65,9 @@ Result<Axis> MakeAxis(size_t index, int64_t input, int64_t filter, const Attribu
   }
   Axis axis{input, filter, kUnknownSize, attributes.strides[index], attributes.dilations[index]};
   if (!Known(input)) return axis;
-  const int64_t reach = (filter - 1) * axis.dilation + 1;
   if (attributes.padding == Padding::kSame) {
     axis.output = CeilDiv(input, axis.stride);
-    axis.pad_before = std::max<int64_t>((axis.output - 1) * axis.stride + reach - input, 0) / 2;
+    axis.pad_before = axis.pad_after() / 2;  // Until here, all the padding is after.
     return axis;
   }
   if (!Known(filter)) return axis;
@@ -77,12 +76,12 @@ Result<Axis> MakeAxis(size_t index, int64_t input, int64_t filter, const Attribu
     axis.pad_before = attributes.explicit_paddings[2 * index];
     padded += axis.pad_before + attributes.explicit_paddings[2 * index + 1];
   }
-  if (padded - reach + axis.stride < 0) {
+  if (padded - axis.span() + axis.stride < 0) {
     return Error("the output would have a negative size: along spatial axis ", index,
-                 " the filter spans ", reach, " with its dilation, but the input only ", padded,
-                 " with its padding");
+                 " the filter spans ", axis.span(), " with its dilation, but the input only ",
+                 padded, " with its padding");
   }
-  axis.output = (padded - reach + axis.stride) / axis.stride;
+  axis.output = (padded - axis.span() + axis.stride) / axis.stride;
   return axis;
 }
 
@@ -160,7 +159,6 @@ Result<Problem> MakeProblem(const Shape& input, const Shape& filter, const Attri
   Problem problem;
   problem.dtype = dtype;
   problem.layout = attributes.layout;
-  problem.activation = attributes.activation;
   problem.batch = ElementsIn(input, 0, at.batch_rank);
   problem.group_inputs = filter[at.spatial_rank];
   problem.groups = problem.group_inputs == 0 ? 1 : input[at.channels] / problem.group_inputs;

@@ -3,19 +3,21 @@
 #ifndef TFOPS_CC_CONV_PROBLEM_H_
 #define TFOPS_CC_CONV_PROBLEM_H_
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
 #include "cc/base/dtype.h"
 #include "cc/base/shape.h"
 #include "cc/base/status.h"
+#include "cc/conv/epilogue.h"
 
 namespace tfops::conv {
 
 enum class Layout : uint8_t { kChannelsLast, kChannelsFirst };
 enum class Padding : uint8_t { kValid, kSame, kExplicit };
-enum class Activation : uint8_t { kNone, kRelu, kRelu6 };
 enum class Pass : uint8_t { kForward, kInputGradient, kFilterGradient };
 
 // The largest stride, dilation, padding and filter size. The product of two fits in 64 bits.
@@ -28,7 +30,6 @@ struct Attributes {
   Padding padding = Padding::kValid;
   std::vector<int64_t> explicit_paddings;  // Before and after each axis, for kExplicit only.
   Layout layout = Layout::kChannelsLast;
-  Activation activation = Activation::kNone;
 };
 
 // One spatial axis. The defaults describe an axis that is not there.
@@ -44,6 +45,14 @@ struct Axis {
   // or `input` and up.
   constexpr int64_t Source(int64_t position, int64_t tap) const {
     return position * stride + tap * dilation - pad_before;
+  }
+
+  // The filter's size with its dilation.
+  constexpr int64_t span() const { return (filter - 1) * dilation + 1; }
+
+  // How far the last window reaches past the input.
+  constexpr int64_t pad_after() const {
+    return std::max<int64_t>(Source(output - 1, filter - 1) + 1 - input, 0);
   }
 };
 
@@ -68,8 +77,7 @@ void ForEachPoint(const Point& size, Visit visit) {
 struct Problem {
   DType dtype = DType::kFloat32;
   Layout layout = Layout::kChannelsLast;
-  Activation activation = Activation::kNone;  // Of the forward pass, after the bias.
-  int64_t batch = 1;                          // All leading axes together.
+  int64_t batch = 1;  // All leading axes together.
   int64_t groups = 1;
   int64_t group_inputs = 1;  // Channels in each group.
   int64_t group_outputs = 1;
@@ -86,6 +94,11 @@ struct Problem {
   int64_t input_elements() const { return batch * input_pixels() * input_channels(); }
   int64_t output_elements() const { return batch * output_pixels() * output_channels(); }
   int64_t filter_elements() const { return taps() * group_inputs * output_channels(); }
+  int64_t result_elements(Pass pass) const {
+    return pass == Pass::kForward         ? output_elements()
+           : pass == Pass::kInputGradient ? input_elements()
+                                          : filter_elements();
+  }
 };
 
 // The dense tensors of one pass, all of the problem's dtype. Any that has no elements may be null.
@@ -98,7 +111,8 @@ struct Operands {
   const void* first = nullptr;
   const void* second = nullptr;
   void* result = nullptr;
-  const void* bias = nullptr;  // [output_channels] or null; kForward only.
+  Epilogue<void> epilogue = {};              // For kForward only.
+  const std::byte* packed_filter = nullptr;  // Optional, on the CPU: see Plan::Pack.
 };
 
 Status CheckAttributes(const Attributes& attributes);

@@ -87,11 +87,11 @@ Status RunStaged(const Problem& p, Pass pass, const ConvChoices& choices,
                               : pass == Pass::kInputGradient ? all.input
                                                              : all.filter;
   const Stager stager(SizeOf(p.dtype), context);
-  conv::Operands staged;
+  conv::Operands staged = operands;
   TFOPS_RETURN_IF_ERROR(stager.Stage(first, operands.first, &staged.first));
   TFOPS_RETURN_IF_ERROR(stager.Stage(second, operands.second, &staged.second));
-  if (operands.bias != nullptr) {
-    TFOPS_RETURN_IF_ERROR(stager.Stage(all.bias, operands.bias, &staged.bias));
+  if (operands.epilogue.bias != nullptr) {
+    TFOPS_RETURN_IF_ERROR(stager.Stage(all.bias, operands.epilogue.bias, &staged.epilogue.bias));
   }
   TFOPS_RETURN_IF_ERROR(stager.Reserve(result, operands.result, &staged.result));
   TFOPS_RETURN_IF_ERROR(RunKernels(padded, pass, choices, staged, context));

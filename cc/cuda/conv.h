@@ -3,7 +3,7 @@
 #ifndef TFOPS_CC_CUDA_CONV_H_
 #define TFOPS_CC_CUDA_CONV_H_
 
-#include "cc/conv/plan.h"
+#include "cc/conv/algorithm.h"
 #include "cc/conv/problem.h"
 #include "cc/cuda/context.h"
 

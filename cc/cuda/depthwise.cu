@@ -136,13 +136,13 @@ struct Slide : Kernel {
       const int position = first + r * strips.spacing;
       if (position >= w.positions.value()) break;
       const int64_t pixel = line * w.target_size + w.Target(position);
-      epilogue.Finish(sums[r], offset, target + pixel * to.channels.value() * groups + offset);
+      Finish(epilogue, sums[r], offset, target + pixel * to.channels.value() * groups + offset);
     }
   }
 
   const T *source, *filter;
   T* target;
-  Epilogue<T> epilogue;
+  conv::Epilogue<T> epilogue;
   Window window;
   Side from, to;
   Divisor<int64_t> packs;
@@ -224,12 +224,11 @@ Status LaunchSlide(const conv::Problem& p, conv::Pass pass, const Window& window
   const Strips strips(w.positions.value(), PositionSpacing(w));
   const int64_t packs = p.groups / kPackSize<T>;
   const int64_t lines = window.positions / w.positions.value();
-  const Epilogue<T> epilogue = {static_cast<const T*>(operands.bias), p.activation};
   const Slide<T> kernel = {{},
                            static_cast<const T*>(operands.first),
                            static_cast<const T*>(operands.second),
                            static_cast<T*>(operands.result),
-                           is_forward ? epilogue : Epilogue<T>{},
+                           operands.epilogue.As<T>(),
                            window,
                            is_forward ? inputs : outputs,
                            to,

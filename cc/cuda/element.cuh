@@ -57,27 +57,15 @@ __device__ __forceinline__ Sums<T> LoadWidened(const T* from) {
   return Convert<Accumulator<T>>(Load<Pack<T>>(from));
 }
 
-// Comparisons rather than min and max, which would swallow a NaN.
-template <typename Sum>
-__device__ __forceinline__ Sum Activate(conv::Activation activation, Sum value) {
-  if (activation != conv::Activation::kNone && value < 0) return 0;
-  if (activation == conv::Activation::kRelu6 && value > 6) return 6;
-  return value;
-}
-
-// What happens to sums on their way into an image.
+// Applies the epilogue to the sums of one pack of channels, and stores them.
 template <typename T>
-struct Epilogue {
-  __device__ __forceinline__ void Finish(Sums<T> sums, int channel, T* to) const {
-    const Sums<T> offsets = bias != nullptr ? LoadWidened(bias + channel) : Sums<T>{};
+__device__ __forceinline__ void Finish(const conv::Epilogue<T>& epilogue, Sums<T> sums, int channel,
+                                       T* to) {
+  const Sums<T> bias = epilogue.bias != nullptr ? LoadWidened(epilogue.bias + channel) : Sums<T>{};
 #pragma unroll
-    for (int i = 0; i < kPackSize<T>; ++i) sums[i] = Activate(activation, sums[i] + offsets[i]);
-    Store(Convert<T>(sums), to);
-  }
-
-  const T* bias = nullptr;
-  conv::Activation activation = conv::Activation::kNone;
-};
+  for (int i = 0; i < kPackSize<T>; ++i) sums[i] = Activate(epilogue.activation, sums[i] + bias[i]);
+  Store(Convert<T>(sums), to);
+}
 
 }  // namespace tfops::cuda
 

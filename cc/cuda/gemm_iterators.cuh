@@ -160,14 +160,14 @@ struct ImageWriter {
 
   __device__ __forceinline__ void Write(int, int row, int channel, const Sums<T>& sums) const {
     const int pixel = is_dense ? row : Pixel(row);
-    epilogue.Finish(sums, channel, data + int64_t{pixel} * pitch + channel);
+    Finish(epilogue, sums, channel, data + int64_t{pixel} * pitch + channel);
   }
 
   T* data;
   Window window;
   bool is_dense;  // The positions are all the pixels.
   int pitch;
-  Epilogue<T> epilogue;
+  conv::Epilogue<T> epilogue;
 };
 
 // Writes the product over one part of the depth, unrounded, for SumParts.

@@ -29,7 +29,7 @@ class GemmPasses {
       : p_(p),
         first_(static_cast<const T*>(operands.first)),
         second_(static_cast<const T*>(operands.second)),
-        bias_(static_cast<const T*>(operands.bias)),
+        epilogue_(operands.epilogue.As<T>()),
         result_(static_cast<T*>(operands.result)),
         groups_(static_cast<int>(p.groups)),
         inputs_(static_cast<int>(p.group_inputs)),
@@ -53,11 +53,10 @@ class GemmPasses {
   Status Forward() const {
     const Window window = ForwardWindow(p_);
     const int depth = window.taps * inputs_;
-    return LaunchGemm<Math>(
-        PatchesOfFirst<true>(window, inputs_),
-        Dense<T>{second_, depth, outputs_, groups_ * outputs_},
-        ImageWriter<T>{result_, window, true, groups_ * outputs_, {bias_, p_.activation}},
-        {groups_, window.positions, outputs_, depth, depth}, context_);
+    return LaunchGemm<Math>(PatchesOfFirst<true>(window, inputs_),
+                            Dense<T>{second_, depth, outputs_, groups_ * outputs_},
+                            ImageWriter<T>{result_, window, true, groups_ * outputs_, epilogue_},
+                            {groups_, window.positions, outputs_, depth, depth}, context_);
   }
 
   Status InputGradient() const {
@@ -98,7 +97,8 @@ class GemmPasses {
   }
 
   const conv::Problem& p_;
-  const T *first_, *second_, *bias_;
+  const T *first_, *second_;
+  conv::Epilogue<T> epilogue_;
   T* result_;
   int groups_, inputs_, outputs_;
   Context& context_;

@@ -83,14 +83,14 @@ struct Naive : Kernel {
   __device__ double Forward(int64_t index) const {
     const Images::Element at = y.At(index);
     const int64_t first_c = at.channel / p.group_outputs * p.group_inputs;
-    double sum = bias != nullptr ? Widen(bias[at.channel]) : 0;
+    double sum = epilogue.bias != nullptr ? Widen(epilogue.bias[at.channel]) : 0;
     for (int64_t tap = 0; tap < terms; ++tap) {
       const int64_t input = FindInput(p, at.pixel, tap);
       if (input < 0) continue;
       sum += Dot(p.group_inputs, x.Offset(at.image, input, first_c), x.channel_step,
                  tap * p.group_inputs * y.channels + at.channel, y.channels);
     }
-    return Activate(p.activation, sum);
+    return Activate(epilogue.activation, sum);
   }
 
   __device__ double InputGradient(int64_t index) const {
@@ -132,7 +132,8 @@ struct Naive : Kernel {
   conv::Problem p;
   Pass pass;
   Images x, y;
-  const T *first, *second, *bias;
+  const T *first, *second;
+  conv::Epilogue<T> epilogue;
   T* result;
   int64_t size;
   int64_t terms;  // Taps, or output pixels for the filter gradient; none if a tensor is empty.
@@ -156,7 +157,7 @@ Status RunNaive(const conv::Problem& p, Pass pass, const conv::Operands& operand
                              ImagesOf(p.layout, p.output_pixels(), p.output_channels()),
                              static_cast<const T*>(operands.first),
                              static_cast<const T*>(operands.second),
-                             static_cast<const T*>(operands.bias),
+                             operands.epilogue.As<T>(),
                              static_cast<T*>(operands.result),
                              size,
                              is_empty ? 0 : terms};

@@ -1,9 +1,9 @@
 #include "cc/cuda/window.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "cc/base/integer.h"
+#include "cc/conv/phase.h"
 
 namespace tfops::cuda {
 namespace {
@@ -35,28 +35,26 @@ Walk ForwardWalk(const conv::Axis& axis) {
   return walk;
 }
 
-// Taps that lie `period` apart reach the same input positions: those of one phase.
+// Only the phases that have taps, since the stride may be huge. Each has one of the first few.
 std::vector<Walk> PhaseWalks(const conv::Axis& axis) {
-  const int64_t common = std::gcd(axis.stride, axis.dilation);
-  const int64_t period = axis.stride / common;
   std::vector<Walk> walks;
+  const int64_t period = -conv::MakeStridePhase(axis, 0).tap_step;
   for (int64_t tap = 0; tap < std::min(period, axis.filter); ++tap) {
-    const int64_t phase = (axis.Source(0, tap) % axis.stride + axis.stride) % axis.stride;
-    if (phase >= axis.input) continue;
-    const int64_t taps = CeilDiv(axis.filter - tap, period);
-    const int64_t last_tap = tap + (taps - 1) * period;
+    const int64_t residue = (axis.Source(0, tap) % axis.stride + axis.stride) % axis.stride;
+    if (residue >= axis.input) continue;
+    const conv::StridePhase phase = conv::MakeStridePhase(axis, residue);
     Walk& walk = walks.emplace_back();
-    walk.positions = CeilDiv(axis.input - phase, axis.stride);
-    walk.taps = taps;
+    walk.positions = phase.targets;
+    walk.taps = phase.taps;
     walk.source_size = Narrow(axis.output);
-    walk.origin = Narrow((phase - axis.Source(0, last_tap)) / axis.stride);
+    walk.origin = Narrow(phase.first_source);
     walk.stride = 1;
-    walk.dilation = Narrow(axis.dilation / common);
+    walk.dilation = Narrow(phase.source_step);
     walk.filter_size = Narrow(axis.filter);
-    walk.first_tap = Narrow(last_tap);
-    walk.tap_step = Narrow(-period);
+    walk.first_tap = Narrow(phase.first_tap);
+    walk.tap_step = Narrow(phase.tap_step);
     walk.target_size = Narrow(axis.input);
-    walk.first_target = Narrow(phase);
+    walk.first_target = Narrow(residue);
     walk.target_step = Narrow(axis.stride);
   }
   return walks;

@@ -115,13 +115,6 @@ TFOPS_INLINE V Fma(V a, V b, V c) {
 #endif
 }
 
-// A NaN stays a NaN.
-template <typename V>
-TFOPS_INLINE V Clamp(V v, V low, V high) {
-  v = low > v ? low : v;
-  return high < v ? high : v;
-}
-
 // For floats, Exchange(v, PartnersAt(distance))[i] is v[i ^ distance]. SSE2 has no such shuffle.
 inline constexpr bool kCanExchange = kIsa != Isa::kGeneric;
 using LanePartners = Vec<int32_t>;

@@ -1,11 +1,11 @@
 # The op library, built against the TensorFlow that Python_EXECUTABLE imports.
 include(${PROJECT_SOURCE_DIR}/tools/tensorflow.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc ../capi/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS ops/*.cc xla/*.cc ../capi/*.cc)
 list(FILTER sources EXCLUDE REGEX "/gpu_kernels\\.cc$")
 add_library(tfops MODULE ${sources})
 if(TARGET tfops_cuda)
-  target_sources(tfops PRIVATE gpu_kernels.cc)
+  target_sources(tfops PRIVATE ops/gpu_kernels.cc)
   set_source_files_properties(../capi/build.cc PROPERTIES
     COMPILE_DEFINITIONS "TFOPS_CUDA_BUILD=\"${cuda_build}\"")
   # TensorFlow exports stubs under the CUDA runtime's names, so ours must come before it.

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cc/base/dtype.h"
-#include "cc/base/executor.h"
+#include "cc/base/host.h"
 #include "cc/base/shape.h"
 #include "cc/base/status.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -75,41 +75,55 @@ inline absl::Status AllocateOutput(tf::OpKernelContext* context, int index, cons
   return context->allocate_output(index, checked, output);
 }
 
-// Scratch memory from the op's allocator, on the op's device.
-class Workspace {
+// What an op and an XLA custom call have in common as hosts of the core.
+class TensorFlowHost : public Host {
  public:
-  absl::Status Allocate(tf::OpKernelContext* context, int64_t bytes) {
-    return context->allocate_temp(tf::DT_UINT8, tf::TensorShape({bytes}), &tensor_);
+  // TensorFlow can allow the calling thread fewer than the pool has, as tf.data does for
+  // `max_intra_op_parallelism`.
+  explicit TensorFlowHost(int64_t pool_threads)
+      : threads_(std::max(
+            std::min(static_cast<int>(pool_threads), tf::GetPerThreadMaxParallelism()), 1)) {}
+
+  int threads() const final { return threads_; }
+
+  Result<std::byte*> Workspace(int64_t bytes) final {
+    allocated_ = Allocate(tf::TensorShape({bytes}), &workspace_);
+    if (!allocated_.ok()) return Error("no memory for a workspace of ", bytes, " bytes");
+    return static_cast<std::byte*>(workspace_.data());
   }
 
-  std::byte* data() const { return static_cast<std::byte*>(tensor_.data()); }
+  // As ToTf, but a failed allocation keeps its own code.
+  absl::Status Explain(const Status& status) const {
+    return allocated_.ok() ? ToTf(status) : allocated_;
+  }
 
  private:
-  tf::Tensor tensor_;
-};
+  virtual absl::Status Allocate(const tf::TensorShape& bytes, tf::Tensor* tensor) = 0;
 
-// How much of a pool an op may use. TensorFlow can set a lower limit on the calling thread, as
-// tf.data does for `max_intra_op_parallelism`.
-inline int AllowedThreads(int64_t pool_threads) {
-  return std::max(std::min(static_cast<int>(pool_threads), tf::GetPerThreadMaxParallelism()), 1);
-}
-
-// Lends the core TensorFlow's intra-op pool.
-class IntraOpExecutor final : public Executor {
- public:
-  explicit IntraOpExecutor(tf::OpKernelContext* context)
-      : pool_(*context->device()->tensorflow_cpu_worker_threads()),
-        threads_(AllowedThreads(pool_.num_threads)) {}
-
-  int threads() const override { return threads_; }
-
- private:
-  void Schedule(std::function<void()> job) override { pool_.workers->Schedule(std::move(job)); }
-
-  const tf::DeviceBase::CpuWorkerThreads& pool_;
   int threads_;
+  tf::Tensor workspace_;
+  absl::Status allocated_;
   // The pool's threads flush subnormals. So must the caller's, or bits would depend on the thread.
   tf::port::ScopedFlushDenormal flush_;
+};
+
+// Lends the core TensorFlow's intra-op pool and the op's allocator.
+class OpHost final : public TensorFlowHost {
+ public:
+  explicit OpHost(tf::OpKernelContext* context)
+      : TensorFlowHost(context->device()->tensorflow_cpu_worker_threads()->num_threads),
+        context_(context) {}
+
+ private:
+  void Schedule(std::function<void()> job) override {
+    context_->device()->tensorflow_cpu_worker_threads()->workers->Schedule(std::move(job));
+  }
+
+  absl::Status Allocate(const tf::TensorShape& bytes, tf::Tensor* tensor) override {
+    return context_->allocate_temp(tf::DT_UINT8, bytes, tensor);
+  }
+
+  tf::OpKernelContext* context_;
 };
 
 }  // namespace tfops

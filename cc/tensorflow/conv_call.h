@@ -4,10 +4,11 @@
 #define TFOPS_CC_TENSORFLOW_CONV_CALL_H_
 
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "cc/conv/epilogue.h"
-#include "cc/conv/plan.h"
+#include "cc/conv/algorithm.h"
+#include "cc/conv/epilogue_gradient.h"
 #include "cc/conv/problem.h"
 #include "cc/tensorflow/adapter.h"
 
@@ -16,6 +17,7 @@ namespace tfops {
 struct ConvOptions {
   conv::Attributes attributes;
   conv::Algorithm algorithm = conv::Algorithm::kAuto;
+  conv::Activation activation = conv::Activation::kNone;
   DType dtype = DType::kFloat32;
 };
 
@@ -32,10 +34,13 @@ template <typename Context>
 absl::Status ReadActivation(Context* context, conv::Activation* activation) {
   std::string name;
   TF_RETURN_IF_ERROR(context->GetAttr("activation", &name));
-  *activation = name == "relu"    ? conv::Activation::kRelu
-                : name == "relu6" ? conv::Activation::kRelu6
-                                  : conv::Activation::kNone;
-  return absl::OkStatus();
+  for (const auto& [known, value] : {std::pair{"none", conv::Activation::kNone},
+                                     {"relu", conv::Activation::kRelu},
+                                     {"relu6", conv::Activation::kRelu6}}) {
+    *activation = value;
+    if (name == known) return absl::OkStatus();
+  }
+  return ToTf(Error("activation must be none, relu or relu6, got '", name, "'"));
 }
 
 template <typename Context>
@@ -52,7 +57,7 @@ absl::Status ReadConvOptions(Context* context, conv::Pass pass, ConvOptions* opt
   TF_RETURN_IF_ERROR(context->GetAttr("algorithm", &algorithm));
   TF_RETURN_IF_ERROR(ReadLayout(context, &attributes.layout));
   if (pass == conv::Pass::kForward) {
-    TF_RETURN_IF_ERROR(ReadActivation(context, &attributes.activation));
+    TF_RETURN_IF_ERROR(ReadActivation(context, &options->activation));
   }
 
   if (attributes.dilations.empty()) attributes.dilations.assign(attributes.strides.size(), 1);
@@ -76,10 +81,19 @@ struct ConvShapes {
 absl::Status ResolveConvShapes(conv::Pass pass, const conv::Attributes& attributes,
                                const std::vector<Shape>& inputs, ConvShapes* shapes);
 
-// Which of an op's inputs are Operands::first and Operands::second. The third is a shape carrier,
-// or the bias.
-constexpr int FirstOperand(conv::Pass pass) { return pass == conv::Pass::kInputGradient ? 2 : 0; }
-constexpr int SecondOperand(conv::Pass pass) { return pass == conv::Pass::kFilterGradient ? 2 : 1; }
+// The same for known sizes, which also give the problem.
+absl::Status ResolveConvProblem(conv::Pass pass, const ConvOptions& options,
+                                const std::vector<Shape>& inputs, ConvShapes* shapes,
+                                conv::Problem* problem);
+
+// Takes the data of an op's inputs, in the op's order. The one left over is a shape carrier.
+inline conv::Operands OperandsOf(conv::Pass pass, const ConvOptions& options,
+                                 const std::vector<const void*>& inputs, void* result) {
+  if (pass == conv::Pass::kInputGradient) return {inputs[2], inputs[1], result};
+  if (pass == conv::Pass::kFilterGradient) return {inputs[0], inputs[2], result};
+  return {
+      inputs[0], inputs[1], result, {inputs.size() == 3 ? inputs[2] : nullptr, options.activation}};
+}
 
 // A validated call with its results allocated: all that a device needs in order to run it.
 struct ConvCall {
@@ -91,26 +105,27 @@ absl::Status PrepareConvCall(tf::OpKernelContext* context, conv::Pass pass,
                              const ConvOptions& options, ConvCall* call);
 
 // The same for Tfops>GemmConvGradEpilogue.
-struct EpilogueOptions {
+struct EpilogueGradientOptions {
   conv::Layout layout = conv::Layout::kChannelsLast;
   int64_t spatial_rank = 0;
   conv::Activation activation = conv::Activation::kNone;
 };
 
 template <typename Context>
-absl::Status ReadEpilogueOptions(Context* context, EpilogueOptions* options) {
+absl::Status ReadEpilogueGradientOptions(Context* context, EpilogueGradientOptions* options) {
   TF_RETURN_IF_ERROR(context->GetAttr("spatial_rank", &options->spatial_rank));
   TF_RETURN_IF_ERROR(ReadLayout(context, &options->layout));
   return ReadActivation(context, &options->activation);
 }
 
-struct EpilogueCall {
-  conv::EpilogueProblem problem;
-  conv::EpilogueOperands operands;
+struct EpilogueGradientCall {
+  conv::EpilogueGradientProblem problem;
+  conv::EpilogueGradientOperands operands;
 };
 
-absl::Status PrepareEpilogueCall(tf::OpKernelContext* context, const EpilogueOptions& options,
-                                 EpilogueCall* call);
+absl::Status PrepareEpilogueGradientCall(tf::OpKernelContext* context,
+                                         const EpilogueGradientOptions& options,
+                                         EpilogueGradientCall* call);
 
 }  // namespace tfops
 

@@ -58,7 +58,7 @@ TEST(DType, BFloat16RoundsToNearestEven) { ExpectRoundsToNearestEven<BFloat16>(0
 TEST(Executor, RunsEachTaskOnceOnAWorkerOfItsOwn) {
   for (const int threads : kThreadCounts) {
     for (const int count : {0, 1, 5, 1000}) {
-      TestExecutor executor(threads);
+      TestHost executor(threads);
       std::vector<int> runs(count);
       std::vector<std::atomic<int>> busy(std::min(threads, count));
       executor.ParallelFor(count, [&](int64_t index, int worker) {
@@ -74,11 +74,11 @@ TEST(Executor, RunsEachTaskOnceOnAWorkerOfItsOwn) {
 TEST(Executor, StartsTheSecondLoopWhenTheFirstHasFinished) {
   for (const int threads : kThreadCounts) {
     for (const auto& [first_count, second_count] : {std::pair{1, 100}, {100, 3}, {0, 5}, {5, 0}}) {
-      TestExecutor executor(threads);
+      TestHost executor(threads);
       std::atomic<int> firsts = 0;
       std::vector<int> seen(second_count);
       executor.ParallelFor(
-          first_count,
+          threads, first_count,
           [&](int64_t, int) {
             std::this_thread::yield();
             ++firsts;

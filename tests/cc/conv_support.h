@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "cc/conv/plan.h"
+#include "cc/conv/cpu/plan.h"
 #include "tests/cc/test_support.h"
 
 namespace tfops::conv {
@@ -51,18 +51,20 @@ class PassTester {
                                                      : static_cast<float>(random() % 7) - 3);
       }
     }
+    // Integers are dealt an activation by their sizes. It would hide half of the normal data's
+    // error.
+    if (pass == Pass::kForward) {
+      epilogue_.bias = problem.batch % 2 == 1 ? bias_.data() : nullptr;
+      if (data == Data::kIntegers) epilogue_.activation = static_cast<Activation>(random() % 3);
+    }
     expected_ = Run(**MakePlan(problem, pass, Algorithm::kNaive, {}), 2);
   }
 
   std::vector<double> Run(const Plan& plan, int threads) const {
-    const GuardedBuffer<T> result(pass_ == Pass::kForward         ? problem_.output_elements()
-                                  : pass_ == Pass::kInputGradient ? problem_.input_elements()
-                                                                  : problem_.filter_elements());
+    const GuardedBuffer<T> result(problem_.result_elements(pass_));
     const GuardedBuffer<std::byte> workspace(plan.workspace_bytes());
-    const bool biased = pass_ == Pass::kForward && problem_.batch % 2 == 1;
-    TestExecutor executor(threads);
-    plan.Run({first_.data(), second_.data(), result.data(), biased ? bias_.data() : nullptr},
-             workspace.data(), executor);
+    TestHost executor(threads);
+    plan.Run({first_.data(), second_.data(), result.data(), epilogue_}, workspace.data(), executor);
     std::vector<double> values(result.size());
     std::transform(result.begin(), result.end(), values.begin(),
                    [](T value) { return static_cast<Accumulator<T>>(value); });
@@ -112,6 +114,7 @@ class PassTester {
   GuardedBuffer<T> first_;
   GuardedBuffer<T> second_;
   GuardedBuffer<T> bias_;
+  Epilogue<void> epilogue_;
   std::vector<double> expected_;
 };
 

@@ -20,7 +20,7 @@ TEST(Conv, NaiveMatchesAWorkedExample) {
   const std::vector<float> gradient = {1, 2, 3};
   const auto run = [&](Pass pass, const float* first, const float* second, size_t size) {
     std::vector<float> result(size, -1);
-    TestExecutor executor(1);
+    TestHost executor(1);
     (*MakePlan(problem, pass, Algorithm::kNaive, {}))
         ->Run({first, second, result.data()}, nullptr, executor);
     return result;
@@ -143,7 +143,6 @@ void CheckRandomProblems(int count, int64_t most_products) {
     if (random() % 3 == 0) channels.assign(2, pick({1, 2, 4, 8, 16}));  // For the row kernels.
     Attributes attributes;
     attributes.layout = kLayouts[random() % 2];
-    attributes.activation = static_cast<Activation>(random() % 3);
     attributes.padding = static_cast<Padding>(random() % 3);
     Shape input = {pick({1, 2, 3})};
     Shape filter;

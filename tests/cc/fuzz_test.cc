@@ -9,7 +9,7 @@
 #include <numeric>
 #include <random>
 
-#include "cc/conv/epilogue.h"
+#include "cc/conv/epilogue_gradient.h"
 #include "cc/gather/gradient.h"
 #include "cc/layout/problem.h"
 #include "tests/cc/conv_support.h"
@@ -138,9 +138,9 @@ TEST_F(Fuzz, Gathers) {
 TEST_F(Fuzz, Epilogues) {
   for (int valid = 0; valid < 5000 && !HasFailure();) {
     const Shape gradient = Numbers(3 + Below(4));
-    const auto problem = MakeEpilogueProblem(gradient, Below(10) == 0 ? Numbers(4) : gradient,
-                                             static_cast<conv::Layout>(Below(2)), Number(),
-                                             conv::Activation::kRelu, DType::kFloat32);
+    const auto problem = MakeEpilogueGradientProblem(
+        gradient, Below(10) == 0 ? Numbers(4) : gradient, static_cast<conv::Layout>(Below(2)),
+        Number(), conv::Activation::kRelu, DType::kFloat32);
     if (!problem.ok()) continue;
     ++valid;
     EXPECT_EQ(problem->outer * problem->channels * problem->inner, Elements(gradient));

@@ -52,7 +52,7 @@ bool Gathers(const Problem& problem, int threads) {
   ForEachRow(problem, indices, [&](int64_t from, int64_t to) {
     std::copy_n(&params[from], problem.inner, expected.begin() + to);
   });
-  TestExecutor executor(threads);
+  TestHost executor(threads);
   return Gather(problem, 1, params.data(), {indices.data(), 4}, output.data(), executor).ok() &&
          std::equal(output.begin(), output.end(), expected.begin());
 }
@@ -75,7 +75,7 @@ bool Scatters(const Problem& problem, simd::Isa isa, int threads) {
 
   const GradientPlan plan(problem, kDTypeOf<T>, isa, threads);
   const GuardedBuffer<std::byte> workspace(plan.workspace_bytes());
-  TestExecutor executor(threads);
+  TestHost executor(threads);
   const Status status =
       plan.Run({indices.data(), 4}, gradient.data(), result.data(), workspace.data(), executor);
   return status.ok() && (expected.empty() || std::memcmp(result.data(), expected.data(),
@@ -155,7 +155,7 @@ TEST(Gather, NamesTheFirstBadIndexAtAnyThreadCount) {
   std::vector<float> params(10);
   std::vector<float> output(problem.count);
   for (const int threads : kThreadCounts) {
-    TestExecutor executor(threads);
+    TestHost executor(threads);
     EXPECT_EQ(
         Gather(problem, 4, params.data(), {indices.data(), 8}, output.data(), executor).message(),
         message);

@@ -64,7 +64,7 @@ TEST(Convert, CoversEveryBlock) {
     const GuardedBuffer<uint8_t> input(p.batch * p.rows * p.columns * p.element_bytes);
     const GuardedBuffer<uint8_t> output(input.size());
     FillAtRandom(input);
-    TestExecutor executor(kThreadCounts[i % kThreadCounts.size()]);
+    TestHost executor(kThreadCounts[i % kThreadCounts.size()]);
     Convert(p, input.data(), output.data(), simd::SupportedIsas().back(), executor);
     int64_t wrong = 0;
     const uint8_t* from = input.data();

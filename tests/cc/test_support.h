@@ -9,12 +9,13 @@
 #include <cstring>
 #include <functional>
 #include <new>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "cc/base/dtype.h"
-#include "cc/base/executor.h"
+#include "cc/base/host.h"
 #include "cc/base/integer.h"
 
 namespace tfops {
@@ -24,23 +25,6 @@ inline const std::vector<int> kThreadCounts = {1, 2, 7, 64};
 
 inline constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
                                        DType::kBFloat16};
-
-// Starts a thread for each job.
-class TestExecutor final : public Executor {
- public:
-  explicit TestExecutor(int threads) : threads_(threads) {}
-  ~TestExecutor() override {
-    for (std::thread& thread : started_) thread.join();
-  }
-
-  int threads() const override { return threads_; }
-
- private:
-  void Schedule(std::function<void()> job) override { started_.emplace_back(std::move(job)); }
-
-  int threads_;
-  std::vector<std::thread> started_;
-};
 
 // An array that ends at an inaccessible page, so that even a read past it crashes. It starts out
 // as all ones, a NaN in every float type, so that an element nobody wrote shows.
@@ -73,6 +57,27 @@ class GuardedBuffer {
   int64_t mapped_bytes_;
   void* mapping_;
   T* data_;
+};
+
+// Starts a thread for each job, and lends guarded memory.
+class TestHost final : public Host {
+ public:
+  explicit TestHost(int threads) : threads_(threads) {}
+  ~TestHost() override {
+    for (std::thread& thread : started_) thread.join();
+  }
+
+  int threads() const override { return threads_; }
+  Result<std::byte*> Workspace(int64_t bytes) override {
+    return workspace_.emplace(RoundUp(bytes, kCacheLineBytes)).data();
+  }
+
+ private:
+  void Schedule(std::function<void()> job) override { started_.emplace_back(std::move(job)); }
+
+  int threads_;
+  std::vector<std::thread> started_;
+  std::optional<GuardedBuffer<std::byte>> workspace_;
 };
 
 }  // namespace tfops

@@ -23,7 +23,7 @@ target_link_libraries(tfops_emulated PRIVATE emulated_interface)
 
 # The op library with its GPU adapter over the emulator, for rehearsals.py.
 if(TARGET tfops)
-  set(adapter ${PROJECT_SOURCE_DIR}/cc/tensorflow/gpu_kernels.cc)
+  set(adapter ${PROJECT_SOURCE_DIR}/cc/tensorflow/ops/gpu_kernels.cc)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/adapter_on_cpu.sed)
   add_custom_command(OUTPUT adapter_on_cpu.cc
     COMMAND sed -f ${script} ${adapter} > adapter_on_cpu.cc DEPENDS ${script} ${adapter} VERBATIM)

@@ -1,4 +1,4 @@
-# Turns cc/tensorflow/gpu_kernels.cc into CPU kernels that outrank the real ones, and that run on
+# Turns cc/tensorflow/ops/gpu_kernels.cc into CPU kernels that outrank the real ones, and that run on
 # the emulator.
 s/Device(tf::DEVICE_GPU)/Device(tf::DEVICE_CPU).Priority(1)/
 s/Context(StreamOf(op))/Context(nullptr)/

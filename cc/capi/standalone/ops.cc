@@ -4,10 +4,10 @@
 #include <cstdint>
 
 #include "cc/capi/standalone/runtime.h"
-#include "cc/conv/epilogue.h"
-#include "cc/conv/plan.h"
+#include "cc/conv/cpu/convolve.h"
+#include "cc/conv/cpu/epilogue_gradient.h"
 #include "cc/cuda/conv.h"
-#include "cc/cuda/epilogue.h"
+#include "cc/cuda/epilogue_gradient.h"
 #include "cc/cuda/gather.h"
 #include "cc/cuda/transpose.h"
 #include "cc/gather/gather.h"
@@ -42,8 +42,8 @@ namespace {
 Shape Read(List list) { return {list.values, list.values + list.size}; }
 
 conv::Attributes AttributesOf(const ConvSpec& spec) {
-  return {Read(spec.strides),  Read(spec.dilations), conv::Padding::kExplicit,
-          Read(spec.paddings), spec.layout,          spec.activation};
+  return {Read(spec.strides), Read(spec.dilations), conv::Padding::kExplicit, Read(spec.paddings),
+          spec.layout};
 }
 
 Result<gather::Problem> ProblemOf(const GatherSpec& spec) {
@@ -80,7 +80,7 @@ const char* tfops_conv(bool use_gpu, const ConvSpec& spec, conv::Pass pass, cons
                        const void* second, const void* bias, void* result) {
   const Result<conv::Algorithm> algorithm = conv::ParseAlgorithm(spec.algorithm);
   if (!algorithm.ok()) return Report(algorithm.status());
-  const conv::Operands operands = {first, second, result, bias};
+  const conv::Operands operands = {first, second, result, {bias, spec.activation}};
   return Run(
       use_gpu,
       conv::MakeProblem(Read(spec.input), Read(spec.filter), AttributesOf(spec), spec.dtype),
@@ -88,9 +88,7 @@ const char* tfops_conv(bool use_gpu, const ConvSpec& spec, conv::Pass pass, cons
         return cuda::RunConv(problem, pass, {*algorithm, spec.allow_tf32}, operands, gpu);
       },
       [&](const conv::Problem& problem, simd::Isa isa, Cpu& cpu) {
-        const auto plan = conv::MakePlan(problem, pass, *algorithm, {isa, cpu.threads()});
-        if (plan.ok()) (*plan)->Run(operands, cpu.Workspace((*plan)->workspace_bytes()), cpu);
-        return plan.status();
+        return conv::Convolve(problem, pass, *algorithm, operands, isa, cpu);
       });
 }
 
@@ -99,17 +97,16 @@ const char* tfops_epilogue_gradient(bool use_gpu, DType dtype, conv::Activation 
                                     const void* gradient, const void* output, void* masked,
                                     void* bias_gradient) {
   const Shape shape = {outer, channels, inner};
-  const conv::EpilogueOperands operands = {gradient, output, masked, bias_gradient};
+  const conv::EpilogueGradientOperands operands = {gradient, output, masked, bias_gradient};
   return Run(
       use_gpu,
-      conv::MakeEpilogueProblem(shape, shape, conv::Layout::kChannelsFirst, 1, activation, dtype),
-      [&](const conv::EpilogueProblem& problem, Gpu& gpu) {
+      conv::MakeEpilogueGradientProblem(shape, shape, conv::Layout::kChannelsFirst, 1, activation,
+                                        dtype),
+      [&](const conv::EpilogueGradientProblem& problem, Gpu& gpu) {
         return cuda::RunEpilogueGradient(problem, operands, gpu);
       },
-      [&](const conv::EpilogueProblem& problem, simd::Isa isa, Cpu& cpu) {
-        std::byte* workspace = cpu.Workspace(conv::EpilogueWorkspaceBytes(problem));
-        conv::RunEpilogueGradient(problem, operands, isa, workspace, cpu);
-        return Status();
+      [&](const conv::EpilogueGradientProblem& problem, simd::Isa isa, Cpu& cpu) {
+        return conv::RunEpilogueGradient(problem, operands, isa, cpu);
       });
 }
 
@@ -136,7 +133,7 @@ const char* tfops_gather_gradient(bool use_gpu, const GatherSpec& spec, DType dt
       },
       [&](const gather::Problem& problem, simd::Isa isa, Cpu& cpu) {
         const gather::GradientPlan plan(problem, dtype, isa, cpu.threads());
-        return plan.Run(indices, gradient, result, cpu.Workspace(plan.workspace_bytes()), cpu);
+        return plan.Run(indices, gradient, result, *cpu.Workspace(plan.workspace_bytes()), cpu);
       });
 }
 

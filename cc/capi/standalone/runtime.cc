@@ -20,7 +20,7 @@ int Cpu::threads() const {
   return count;
 }
 
-std::byte* Cpu::Workspace(int64_t bytes) {
+Result<std::byte*> Cpu::Workspace(int64_t bytes) {
   workspace_.resize(CeilDiv(bytes, kCacheLineBytes));
   return reinterpret_cast<std::byte*>(workspace_.data());
 }

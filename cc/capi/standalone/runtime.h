@@ -10,7 +10,7 @@
 #include <future>
 #include <vector>
 
-#include "cc/base/executor.h"
+#include "cc/base/host.h"
 #include "cc/base/integer.h"
 #include "cc/base/status.h"
 #include "cc/cuda/context.h"
@@ -20,10 +20,10 @@ namespace tfops::capi {
 // Every C function returns null, or a message that lasts until the next call.
 const char* Report(const Status& status);
 
-class Cpu final : public Executor {
+class Cpu final : public Host {
  public:
   int threads() const override;
-  std::byte* Workspace(int64_t bytes);
+  Result<std::byte*> Workspace(int64_t bytes) override;
 
  private:
   struct alignas(kCacheLineBytes) CacheLine {

@@ -1,0 +1,19 @@
+// One pass on the CPU, from start to finish. TensorFlow's kernel, XLA's custom call and the C
+// interface all come through here.
+#ifndef TFOPS_CC_CONV_CPU_CONVOLVE_H_
+#define TFOPS_CC_CONV_CPU_CONVOLVE_H_
+
+#include "cc/base/host.h"
+#include "cc/conv/algorithm.h"
+#include "cc/conv/problem.h"
+#include "cc/simd/isa.h"
+
+namespace tfops::conv {
+
+// Fails if `requested` cannot serve the problem, or if the host has no memory.
+Status Convolve(const Problem& problem, Pass pass, Algorithm requested, const Operands& operands,
+                simd::Isa isa, Host& host);
+
+}  // namespace tfops::conv
+
+#endif  // TFOPS_CC_CONV_CPU_CONVOLVE_H_

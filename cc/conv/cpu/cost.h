@@ -1,0 +1,30 @@
+// The terms from which the methods estimate their cycles.
+#ifndef TFOPS_CC_CONV_CPU_COST_H_
+#define TFOPS_CC_CONV_CPU_COST_H_
+
+#include <cstdint>
+
+#include "cc/conv/cpu/gemm/gemm_kernel.h"
+#include "cc/conv/problem.h"
+
+namespace tfops::conv {
+
+template <typename... Factors>
+double Times(Factors... factors) {
+  return (static_cast<double>(factors) * ...);
+}
+
+inline int64_t VectorLanes(const Problem& problem, simd::Isa isa) {
+  return problem.dtype == DType::kFloat64 ? simd::KernelsFor<GemmKernels<double>>(isa).vector_lanes
+                                          : simd::KernelsFor<GemmKernels<float>>(isa).vector_lanes;
+}
+
+// For one vector of C. Setting up and storing a tile takes about as long as 8 steps of its sum, and
+// a tile that is one vector wide loads an operand for every multiply-add.
+inline double ProductCycles(double depth, int64_t vectors_wide) {
+  return (depth + 8) * (vectors_wide == 1 ? 0.65 : 0.5);
+}
+
+}  // namespace tfops::conv
+
+#endif  // TFOPS_CC_CONV_CPU_COST_H_

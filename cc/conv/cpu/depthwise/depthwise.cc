@@ -1,0 +1,243 @@
+// Depthwise convolution and narrow groups, where GEMM would leave most lanes idle. The usual shapes
+// run straight from the tensors on the row kernels of depthwise_kernel.h, the rest in lanewise.cc.
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "cc/base/workspace.h"
+#include "cc/conv/cpu/cost.h"
+#include "cc/conv/cpu/depthwise/depthwise_kernel.h"
+#include "cc/conv/cpu/driver/plan_with.h"
+#include "cc/conv/cpu/methods.h"
+
+namespace tfops::conv {
+namespace {
+
+// A tensor is read fastest from end to end: channels-last that makes blocks wide, and
+// channels-first narrow, so that a bundle holds long stretches of each plane.
+constexpr int64_t kBlockChannels = 512;
+constexpr int64_t kBlockPlanes = 32;
+
+int64_t GroupsPerBlock(const Problem& problem) {
+  const int64_t channels = problem.layout == Layout::kChannelsLast ? kBlockChannels : kBlockPlanes;
+  const int64_t turns = problem.group_inputs;
+  const int64_t most =
+      std::min(channels / turns, kMostWindowElements / (problem.taps() * turns * turns));
+  return std::min(EvenPart(problem.groups, most, kStagingSlack / turns), problem.groups);
+}
+
+class RowSlider {
+ public:
+  RowSlider(const Problem& problem, simd::Isa isa)
+      : kernels_(simd::KernelsFor<DepthwiseKernels>(isa)),
+        turns_(problem.group_inputs),
+        groups_(GroupsPerBlock(problem)),
+        pitch_(PaddedPitch<float>(RoundUp(groups_ * turns_, kStagingSlack))) {}
+
+  const DepthwiseKernels& kernels() const { return kernels_; }
+  int64_t turns() const { return turns_; }
+  int64_t groups() const { return groups_; }
+  int64_t FilterElements(const Phase& phase) const {
+    return Volume(phase.taps()) * turns_ * pitch_;
+  }
+  static int64_t FilterRows(const Phase& phase) { return phase.axes[0].taps * phase.axes[1].taps; }
+
+  // Where tensors are staged, a bundle's sources and targets share L2.
+  int64_t PixelsPerBundle() const {
+    return std::clamp<int64_t>(256 * kKiB / (pitch_ * kSizeOf<float>), 32, 2048);
+  }
+
+  // Calls visit(place in the kernels' filter, place in a matrix of targets by groups) for the
+  // weights of one tap and source channel.
+  template <typename Visit>
+  void ForEachWeight(int64_t row_taps, int64_t tap, int64_t source, int64_t groups,
+                     Visit visit) const {
+    for (int64_t target = 0; target < turns_; ++target) {
+      const int64_t line =
+          (tap / row_taps * turns_ + (source ^ target)) * row_taps + tap % row_taps;
+      for (int64_t group = 0; group < groups; ++group) {
+        visit(line * pitch_ + group * turns_ + target, target * groups + group);
+      }
+    }
+  }
+
+  // Calls visit(slide, target row) for each row of targets.
+  template <typename Target, typename Visit>
+  void ForEachRow(const Phase& phase, const Block& block, const BoxPatches<Target>& boxes,
+                  RowPair* pairs, Visit visit) const {
+    for (const auto& [source, target, margin] : boxes) {
+      Slide slide = {phase.axes[2].taps,
+                     phase.axes[2].stride,
+                     turns_,
+                     block.groups.size() * turns_,
+                     pitch_,
+                     pairs,
+                     0,
+                     source.pitch[2],
+                     source.size[2],
+                     margin[2],
+                     target.pitch[2],
+                     target.size[2]};
+      for (int64_t d = 0; d < target.size[0]; ++d) {
+        for (int64_t h = 0; h < target.size[1]; ++h) {
+          const Point first = {d * phase.axes[0].stride - margin[0],
+                               h * phase.axes[1].stride - margin[1], 0};
+          const Range planes = Overlap(first[0], phase.axes[0].taps, source.size[0]);
+          const Range rows = Overlap(first[1], phase.axes[1].taps, source.size[1]);
+          slide.pair_count = 0;
+          for (int64_t i = planes.begin; i < planes.end; ++i) {
+            for (int64_t j = rows.begin; j < rows.end; ++j) {
+              pairs[slide.pair_count++] = {source.At({first[0] + i, first[1] + j, 0}),
+                                           i * phase.axes[1].taps + j};
+            }
+          }
+          visit(slide, target.At({d, h, 0}));
+        }
+      }
+    }
+  }
+
+ private:
+  const DepthwiseKernels& kernels_;
+  int64_t turns_;
+  int64_t groups_;  // In a block.
+  int64_t pitch_;
+};
+
+class DepthwiseCorrelator final : public Correlator<float> {
+ public:
+  DepthwiseCorrelator(const Problem& problem, simd::Isa isa) : slider_(problem, isa) {}
+
+  CorrelationBlocking blocking() const override {
+    CorrelationBlocking blocking;
+    blocking.pixels = slider_.PixelsPerBundle();
+    blocking.least_pixels = 64;
+    blocking.groups = slider_.groups();
+    blocking.targets = slider_.turns();
+    blocking.staging = Staging::kClipped;
+    return blocking;
+  }
+
+  int64_t Slices(const Phase&) const override { return 1; }
+  int64_t PieceElements(const Phase& phase) const override { return slider_.FilterElements(phase); }
+
+  void Pack(const FilterReader<float>& filter, const Phase& phase, Range groups, Range targets,
+            int64_t, float* piece) const override {
+    std::array<float, kBlockChannels> weights;
+    for (int64_t tap = 0; tap < Volume(phase.taps()); ++tap) {
+      for (int64_t source = 0; source < slider_.turns(); ++source) {
+        filter.ReadAcrossGroups(tap, groups, source, targets, weights.data(), groups.size());
+        slider_.ForEachWeight(phase.axes[2].taps, tap, source, groups.size(),
+                              [&](int64_t to, int64_t from) { piece[to] = weights[from]; });
+      }
+    }
+  }
+
+  int64_t ScratchBytes(const Bundles& bundles) const override {
+    return slider_.FilterRows(bundles.phase()) * kSizeOf<RowPair>;
+  }
+
+  void Correlate(const CorrelationTask<float>& task) const override {
+    const float* filter = task.filter(task.block.targets, 0);
+    slider_.ForEachRow(task.bundles.phase(), task.block, task.boxes,
+                       Slot<RowPair>().In(task.scratch), [&](const Slide& slide, float* target) {
+                         slider_.kernels().correlate(slide, filter, task.epilogue, target);
+                       });
+  }
+
+ private:
+  RowSlider slider_;
+};
+
+class DepthwiseReducer final : public Reducer<float> {
+ public:
+  DepthwiseReducer(const Problem& problem, simd::Isa isa) : slider_(problem, isa) {}
+
+  ReductionBlocking blocking() const override {
+    ReductionBlocking blocking;
+    blocking.pixels = slider_.PixelsPerBundle();
+    blocking.least_split_pixels = 256;
+    blocking.block = {slider_.groups(), slider_.turns(), slider_.turns()};
+    blocking.unit = {kStagingSlack / slider_.turns(), slider_.turns(), slider_.turns()};
+    blocking.staging = Staging::kClipped;
+    return blocking;
+  }
+
+  int64_t ScratchBytes(const Bundles& bundles, const BlockSize&) const override {
+    return Buffers(slider_, bundles.phase()).layout.bytes();
+  }
+
+  void Accumulate(const ReductionTask& task, const BoxPatches<const float>& boxes,
+                  bool first) const override {
+    const Phase& phase = task.bundles.phase();
+    const Buffers buffers(slider_, phase);
+    float* sums = buffers.sums.In(task.scratch);
+    if (first) std::fill_n(sums, slider_.FilterElements(phase), 0.0f);
+    slider_.ForEachRow(phase, task.block, boxes, buffers.pairs.In(task.scratch),
+                       [&](const Slide& slide, const float* target) {
+                         slider_.kernels().reduce(slide, target, sums);
+                       });
+  }
+
+  void WriteSums(const ReductionTask& task, const FilterWriter<float>& filter) const override {
+    const Phase& phase = task.bundles.phase();
+    const float* sums = Buffers(slider_, phase).sums.In(task.scratch);
+    const Range groups = task.block.groups;
+    std::array<float, kBlockChannels> weights;
+    for (int64_t tap = 0; tap < Volume(phase.taps()); ++tap) {
+      for (int64_t source = 0; source < slider_.turns(); ++source) {
+        slider_.ForEachWeight(phase.axes[2].taps, tap, source, groups.size(),
+                              [&](int64_t from, int64_t to) { weights[to] = sums[from]; });
+        filter.WriteAcrossGroups(weights.data(), groups.size(), tap, groups, source,
+                                 task.block.targets);
+      }
+    }
+  }
+
+ private:
+  struct Buffers {
+    Buffers(const RowSlider& slider, const Phase& phase)
+        : sums(layout.Reserve<float>(slider.FilterElements(phase))),
+          pairs(layout.Reserve<RowPair>(slider.FilterRows(phase))) {}
+
+    WorkspaceLayout layout;
+    Slot<float> sums;
+    Slot<RowPair> pairs;
+  };
+
+  RowSlider slider_;
+};
+
+bool FitsRowKernels(const Problem& problem, simd::Isa isa) {
+  const int64_t turns = problem.group_inputs;
+  const int64_t most_turns = simd::KernelsFor<DepthwiseKernels>(isa).most_turns;
+  const Axis& row = problem.axes[2];
+  return problem.dtype != DType::kFloat64 && turns == problem.group_outputs &&
+         most_turns % turns == 0 && row.stride <= kMostRowStride &&
+         row.filter <= (turns == 1 ? kMostRowTaps : kMostTurnedTaps);
+}
+
+}  // namespace
+
+Result<double> DepthwiseCost(const Problem& problem, Pass pass, simd::Isa isa) {
+  if (problem.groups == 1 && problem.group_inputs > 1) {
+    return Error("it needs groups, and all ", problem.group_inputs, " input channels are in one");
+  }
+  if (!FitsRowKernels(problem, isa)) return LanewiseCost(problem, pass, isa);
+  const int64_t vectors = CeilDiv(problem.output_channels(), VectorLanes(problem, isa));
+  return Times(problem.batch, problem.output_pixels(), vectors,
+               ProductCycles(Times(problem.taps(), problem.group_inputs), 2));
+}
+
+Result<std::unique_ptr<Plan>> PlanDepthwise(const Problem& problem, Pass pass,
+                                            const Machine& machine) {
+  if (!FitsRowKernels(problem, machine.isa)) return PlanLanewise(problem, pass, machine);
+  if (pass == Pass::kFilterGradient) {
+    return MakeReductionPlan<float>(problem, machine,
+                                    std::make_unique<DepthwiseReducer>(problem, machine.isa));
+  }
+  return MakeCorrelationPlan<float>(problem, pass, machine,
+                                    std::make_unique<DepthwiseCorrelator>(problem, machine.isa));
+}
+
+}  // namespace tfops::conv

@@ -1,0 +1,361 @@
+#include "cc/conv/cpu/driver/correlation_plan.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "cc/base/workspace.h"
+#include "cc/conv/cpu/driver/packed_filter.h"
+
+namespace tfops::conv {
+namespace {
+
+// The phases of a strided input gradient take turns along a row. Channels-first, one phase alone
+// would write lone elements, so a task then computes all phases of its boxes and writes whole rows.
+bool ShouldInterleave(const Problem& problem, const std::vector<Phase>& phases) {
+  constexpr size_t kMostPhases = 64;  // The staged targets grow with their number.
+  const auto is_undilated = [](const Phase& phase) {
+    return Volume(phase.Each(&AxisPhase::lattices)) == 1;
+  };
+  return problem.layout == Layout::kChannelsFirst && problem.input_channels() > 1 &&
+         phases.size() > 1 && phases.size() <= kMostPhases &&
+         std::all_of(phases.begin(), phases.end(), is_undilated);
+}
+
+template <typename T>
+class CorrelationPlan final : public Plan {
+ public:
+  CorrelationPlan(const Problem& problem, Pass pass, const Machine& machine,
+                  std::unique_ptr<Correlator<T>> correlator)
+      : problem_(problem),
+        pass_(pass),
+        threads_(machine.threads),
+        correlator_(std::move(correlator)),
+        blocking_(correlator_->blocking()),
+        channels_(AsRead(), pass),
+        converter_(problem.dtype, machine.isa),
+        sources_((pass == Pass::kForward ? Images<T>::Inputs : Images<T>::Outputs)(AsRead(),
+                                                                                   machine.isa)),
+        targets_((pass == Pass::kForward ? Images<T>::Outputs : Images<T>::Inputs)(problem,
+                                                                                   machine.isa)),
+        phases_(MakePhases(problem, pass)),
+        filter_(problem, pass, machine.isa, phases_, *correlator_),
+        task_phases_(ShouldInterleave(problem, phases_) ? phases() : 1),
+        task_chunks_(filter_.chunks()) {}
+
+  Status Prepare() {
+    int64_t pixels = std::max(blocking_.pixels / task_phases_, blocking_.least_pixels);
+    for (Cut(pixels); scratch_.bytes > kMostScratchBytes; Cut(pixels)) {
+      if (scratch_.target_bytes > kMostScratchBytes / 2 && task_chunks_ > 1) {
+        task_chunks_ = CeilDiv(task_chunks_, 2);
+      } else if (pixels > 1) {
+        pixels /= 2;
+      } else {
+        return Error("one pixel's sum is too long for its workspace");
+      }
+    }
+    // Cutting pixels costs little, but each cut of the channels stages the sources once more.
+    while (!FillsThreads(tasks(), threads_, 12) && pixels > blocking_.least_pixels) {
+      pixels = std::max(pixels * 3 / 4, blocking_.least_pixels);
+      Cut(pixels);
+    }
+    while (!FillsThreads(tasks(), threads_, 2) && task_chunks_ > 1) {
+      task_chunks_ = EvenPart(filter_.chunks(), task_chunks_ - 1);
+      Cut(pixels);
+    }
+
+    // With few bundles, packing twice costs less than a trip through memory and a barrier.
+    const int64_t room = WorkspaceLimit(problem_, 1) - scratch_.bytes;
+    shares_filter_ =
+        most_bundles_ > 2 && packed_bytes() <= std::min(blocking_.most_shared_bytes, room);
+    WorkspaceLayout layout;
+    shared_filter_ = layout.Reserve<T>(shares_filter_ ? filter_.elements() : 0);
+    workers_ = layout.Reserve<std::byte>(std::min<int64_t>(threads_, tasks()) * scratch_.bytes);
+    workspace_bytes_ = layout.bytes();
+    return {};
+  }
+
+  int64_t packed_bytes() const override { return filter_.elements() * kSizeOf<T>; }
+  int64_t workspace_bytes() const override { return workspace_bytes_; }
+
+  void Pack(const void* filter, std::byte* packed, Executor& executor) const override {
+    executor.ParallelFor(filter_.tasks(), [&](int64_t index, int) {
+      filter_.RunTask(index, filter, Slot<T>().In(packed));
+    });
+  }
+
+  void Run(const Operands& operands, std::byte* workspace, Executor& executor) const override {
+    const bool packs = shares_filter_ && operands.packed_filter == nullptr;
+    T* shared = shared_filter_.In(workspace);
+    const T* packed = packs ? shared : reinterpret_cast<const T*>(operands.packed_filter);
+    executor.ParallelFor(
+        threads_, packs ? filter_.tasks() : 0,
+        [&](int64_t index, int) { filter_.RunTask(index, operands.second, shared); }, tasks(),
+        [&](int64_t index, int worker) {
+          RunTask(TaskAt(index),
+                  {operands, packed, workers_.In(workspace) + worker * scratch_.bytes});
+        });
+  }
+
+ private:
+  struct Task {
+    int64_t index;
+    Range phases;
+    Range boxes;  // The same in each of the phases.
+    int64_t group_block;
+    Block block;
+  };
+
+  // What a task works with.
+  struct Memory {
+    const Operands& operands;
+    const T* packed;  // Null if the task packs for itself.
+    std::byte* scratch;
+  };
+
+  // A region of the result, and the patch in which it is computed.
+  struct Target {
+    Region region;
+    Patch<T> patch;
+  };
+
+  struct Scratch {
+    Slot<Target> targets;
+    Slot<BoxPatch<T>> boxes;
+    Slot<T> staged_sources;
+    Slot<T> staged_targets;
+    Slot<T> bias;
+    Slot<T> piece;
+    Slot<std::byte> correlator;
+    int64_t target_bytes = 0;
+    int64_t bytes = 0;
+  };
+
+  Problem AsRead() const {
+    return blocking_.paired_sources ? WithPairedSources(problem_, pass_) : problem_;
+  }
+  int64_t phases() const { return static_cast<int64_t>(phases_.size()); }
+  int64_t target_blocks() const { return CeilDiv(filter_.chunks(), task_chunks_); }
+  int64_t tasks() const {
+    return most_bundles_ * (phases() / task_phases_) * filter_.group_blocks() * target_blocks();
+  }
+  int64_t Pitch(int64_t channels) const { return PixelPitch<T>(blocking_.staging, channels); }
+  Range SourceChannels(const Block& block) const {
+    return block.InTensor(block.sources, channels_.sources);
+  }
+  Range TargetChannels(const Block& block) const {
+    return block.InTensor(block.targets, channels_.targets);
+  }
+
+  // Cuts every phase into bundles, and sizes the scratch memory for the largest task.
+  void Cut(int64_t pixels) {
+    bundles_.clear();
+    most_bundles_ = 0;
+    int64_t boxes = 0, source_pixels = 0, target_pixels = 0, correlator_bytes = 0;
+    for (const Phase& phase : phases_) {
+      const Bundles& bundles =
+          bundles_.emplace_back(task_phases_ > 1 && !bundles_.empty()
+                                    ? bundles_[0].Through(phase)
+                                    : Bundles(phase, problem_.batch, pixels, blocking_.granule));
+      if (Volume(phase.taps()) > 0) {
+        source_pixels = std::max(source_pixels, bundles.source_pixels());
+        correlator_bytes = std::max(correlator_bytes, correlator_->ScratchBytes(bundles));
+      }
+      boxes = std::max(boxes, bundles.boxes());
+      target_pixels = std::max(target_pixels, bundles.target_pixels() * task_phases_);
+      most_bundles_ = std::max(most_bundles_, bundles.count());
+    }
+
+    const int64_t sources = blocking_.groups * std::min(blocking_.sources, channels_.sources);
+    const int64_t targets =
+        blocking_.groups * std::min(task_chunks_ * blocking_.targets, channels_.targets);
+    const int64_t staged_targets = targets_.native() ? 0 : target_pixels * Pitch(targets);
+    WorkspaceLayout layout;
+    scratch_.targets = layout.Reserve<Target>(boxes);
+    scratch_.boxes = layout.Reserve<BoxPatch<T>>(boxes);
+    scratch_.staged_sources = layout.Reserve<T>(source_pixels * Pitch(sources) + kStagingSlack);
+    scratch_.staged_targets = layout.Reserve<T>(staged_targets);
+    scratch_.bias = layout.Reserve<T>(targets + kStagingSlack);
+    scratch_.piece = layout.Reserve<T>(filter_.most_piece_elements());
+    scratch_.correlator = layout.Reserve<std::byte>(correlator_bytes);
+    scratch_.target_bytes = (staged_targets + targets) * kSizeOf<T>;
+    scratch_.bytes = layout.bytes();
+  }
+
+  // Phases vary fastest after channels: they read the same sources, and share the targets' pages.
+  Task TaskAt(int64_t index) const {
+    Task task;
+    task.index = index;
+    task.block.targets = PartOf(channels_.targets, task_chunks_ * blocking_.targets,
+                                TakeDigit(index, target_blocks()));
+    task.block.sources = PartOf(channels_.sources, blocking_.sources, 0);
+    task.group_block = TakeDigit(index, filter_.group_blocks());
+    task.block.groups = PartOf(channels_.groups, blocking_.groups, task.group_block);
+    task.phases = PartOf(phases(), task_phases_, TakeDigit(index, phases() / task_phases_));
+    const Bundles& bundles = bundles_[task.phases.begin];
+    task.boxes = index < bundles.count() ? bundles.BoxesOf(index) : Range{};
+    return task;
+  }
+
+  void RunTask(Task task, const Memory& memory) const {
+    const Span<Target> targets = PlaceTargets(task, memory);
+    const Range channels = TargetChannels(task.block);
+    const Epilogue<T> epilogue = StageEpilogue(channels, memory);
+    Lookahead lookahead;
+    if (blocking_.looks_ahead) Anticipate(task, targets, memory.operands, lookahead);
+
+    for (int64_t phase = task.phases.begin; phase < task.phases.end; ++phase) {
+      const FilterReader<T> reader = filter_.Reader(phase, memory.operands.second);
+      const auto piece_of = [&](Range chunk, int64_t slice) -> const T* {
+        const typename PackedFilter<T>::Piece piece = {phase, task.group_block,
+                                                       chunk.begin / blocking_.targets, slice};
+        if (memory.packed != nullptr) return memory.packed + filter_.Offset(piece);
+        filter_.Pack(piece, memory.operands.second, scratch_.piece.In(memory.scratch));
+        return scratch_.piece.In(memory.scratch);
+      };
+      for (int64_t part = 0; part < CeilDiv(channels_.sources, blocking_.sources); ++part) {
+        task.block.sources = PartOf(channels_.sources, blocking_.sources, part);
+        const BoxPatches<T> boxes = StageBoxes(task, bundles_[phase], targets, memory);
+        if (boxes.empty() || Volume(phases_[phase].taps()) == 0) {
+          for (const BoxPatch<T>& box : boxes) Clear(box.target, channels.size());
+          break;
+        }
+        correlator_->Correlate({bundles_[phase], task.block, boxes, epilogue, piece_of,
+                                memory.packed == nullptr ? &reader : nullptr, lookahead,
+                                scratch_.correlator.In(memory.scratch)});
+      }
+    }
+
+    if (targets_.native()) return;
+    for (const auto& [region, patch] : targets)
+      targets_.Write(patch, memory.operands.result, region, channels);
+  }
+
+  // One for each of the task's boxes: in the result itself if that can serve, or else in scratch.
+  Span<Target> PlaceTargets(const Task& task, const Memory& memory) const {
+    const Range channels = TargetChannels(task.block);
+    const Span<Target> targets(scratch_.targets.In(memory.scratch), task.boxes.size());
+    T* staged = scratch_.staged_targets.In(memory.scratch);
+    for (int64_t i = 0; i < targets.size(); ++i) {
+      auto& [region, patch] = targets[i];
+      region = bundles_[task.phases.begin].BoxAt(task.boxes.begin + i).target;
+      for (int axis = 0; task_phases_ > 1 && axis < kAxes; ++axis) {
+        region.size[axis] = std::min(region.size[axis] * problem_.axes[axis].stride,
+                                     problem_.axes[axis].input - region.first[axis]);
+        region.step[axis] = 1;
+      }
+      if (!targets_.native()) {
+        patch = {staged, region.size, DensePitch(region.size, Pitch(channels.size()))};
+        staged += region.size[0] * patch.pitch[0];
+      } else if (Volume(region.size) > 0) {
+        patch = targets_.InPlace(static_cast<T*>(memory.operands.result), region, channels);
+      }
+    }
+    return targets;
+  }
+
+  // Stages the sources of the boxes that are not empty, and finds each box's place in its target.
+  BoxPatches<T> StageBoxes(const Task& task, const Bundles& bundles, Span<Target> targets,
+                           const Memory& memory) const {
+    const Range channels = SourceChannels(task.block);
+    const int64_t taps = Volume(bundles.phase().taps());
+    const bool clipped = blocking_.staging == Staging::kClipped;
+    const bool may_alias =
+        clipped || (blocking_.staging == Staging::kPaddedUnlessPointwise && taps == 1);
+    Patch<T> room = {scratch_.staged_sources.In(memory.scratch),
+                     {},
+                     DensePitch(bundles.source_size(), Pitch(channels.size()))};
+
+    BoxPatch<T>* patches = scratch_.boxes.In(memory.scratch);
+    int64_t count = 0;
+    for (int64_t i = 0; i < targets.size(); ++i) {
+      Box box = bundles.BoxAt(task.boxes.begin + i);
+      if (box.empty()) continue;
+      BoxPatch<T>& patch = patches[count++] = {{}, targets[i].patch};
+      patch.target.size = box.target.size;
+      for (int axis = 0; task_phases_ > 1 && axis < kAxes; ++axis) {
+        patch.target.data +=
+            (box.target.first[axis] - targets[i].region.first[axis]) * patch.target.pitch[axis];
+        patch.target.pitch[axis] *= problem_.axes[axis].stride;
+      }
+      if (taps == 0) continue;
+      if (clipped) {
+        patch.margin = sources_.Clip(box.source);
+        room.pitch = DensePitch(box.source.size, room.pitch[2]);
+      }
+      patch.source = sources_.Fetch(memory.operands.first, box.source, channels, may_alias, room);
+    }
+    return {patches, count};
+  }
+
+  // The epilogue for these channels, in the type of arithmetic.
+  Epilogue<T> StageEpilogue(Range channels, const Memory& memory) const {
+    const auto& [bias, activation] = memory.operands.epilogue;
+    if (bias == nullptr) return {nullptr, activation};
+    T* staged = scratch_.bias.In(memory.scratch);
+    converter_.Load(bias, {channels.begin, 1, 0, channels.size(), 1}, staged, 0);
+    return {staged, activation};
+  }
+
+  // Queues the result's memory if the task will write it all at once, and then the sources of the
+  // next task in order, which is most often this worker's next.
+  void Anticipate(const Task& task, Span<Target> targets, const Operands& operands,
+                  Lookahead& lookahead) const {
+    for (int64_t i = 0; !targets_.native() && i < targets.size(); ++i) {
+      targets_.Anticipate(operands.result, targets[i].region, TargetChannels(task.block),
+                          lookahead);
+    }
+    if (task.index + 1 == tasks() || (task.index + 1) % target_blocks() != 0) return;
+    const Task next = TaskAt(task.index + 1);
+    for (int64_t i = next.boxes.begin; i < next.boxes.end; ++i) {
+      const Box box = bundles_[next.phases.begin].BoxAt(i);
+      if (!box.empty())
+        sources_.Anticipate(operands.first, box.source, SourceChannels(next.block), lookahead);
+    }
+  }
+
+  static void Clear(const Patch<T>& patch, int64_t channels) {
+    ForEachPoint(patch.size, [&](const Point& at) { std::fill_n(patch.At(at), channels, T{0}); });
+  }
+
+  Problem problem_;
+  Pass pass_;
+  int threads_;
+  std::unique_ptr<Correlator<T>> correlator_;
+  CorrelationBlocking blocking_;
+  Channels channels_;
+  Converter<T> converter_;
+  Images<T> sources_;
+  Images<T> targets_;
+  std::vector<Phase> phases_;
+  PackedFilter<T> filter_;
+
+  int64_t task_phases_;  // One, or all.
+  int64_t task_chunks_;
+  std::vector<Bundles> bundles_;  // For each phase.
+  int64_t most_bundles_ = 0;
+
+  bool shares_filter_ = false;
+  Scratch scratch_;
+  Slot<T> shared_filter_;
+  Slot<std::byte> workers_;
+  int64_t workspace_bytes_ = 0;
+};
+
+}  // namespace
+
+template <typename T>
+Result<std::unique_ptr<Plan>> MakeCorrelationPlan(const Problem& problem, Pass pass,
+                                                  const Machine& machine,
+                                                  std::unique_ptr<Correlator<T>> correlator) {
+  auto plan = std::make_unique<CorrelationPlan<T>>(problem, pass, machine, std::move(correlator));
+  TFOPS_RETURN_IF_ERROR(plan->Prepare());
+  return std::unique_ptr<Plan>(std::move(plan));
+}
+
+template Result<std::unique_ptr<Plan>> MakeCorrelationPlan(const Problem&, Pass, const Machine&,
+                                                           std::unique_ptr<Correlator<float>>);
+template Result<std::unique_ptr<Plan>> MakeCorrelationPlan(const Problem&, Pass, const Machine&,
+                                                           std::unique_ptr<Correlator<double>>);
+
+}  // namespace tfops::conv

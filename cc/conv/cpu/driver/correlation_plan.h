@@ -1,0 +1,24 @@
+// The driver of the forward pass and the input gradient.
+//
+// It cuts the phases into tasks of (bundle of boxes, block of channels), stages each task's
+// sources, hands them to the method's Correlator, and writes the targets back. Tasks share no
+// target.
+#ifndef TFOPS_CC_CONV_CPU_DRIVER_CORRELATION_PLAN_H_
+#define TFOPS_CC_CONV_CPU_DRIVER_CORRELATION_PLAN_H_
+
+#include <memory>
+
+#include "cc/conv/cpu/driver/correlator.h"
+#include "cc/conv/cpu/plan.h"
+
+namespace tfops::conv {
+
+// Fails if even the smallest task would pass the workspace limit.
+template <typename T>
+Result<std::unique_ptr<Plan>> MakeCorrelationPlan(const Problem& problem, Pass pass,
+                                                  const Machine& machine,
+                                                  std::unique_ptr<Correlator<T>> correlator);
+
+}  // namespace tfops::conv
+
+#endif  // TFOPS_CC_CONV_CPU_DRIVER_CORRELATION_PLAN_H_

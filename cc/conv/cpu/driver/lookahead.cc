@@ -1,0 +1,28 @@
+#include "cc/conv/cpu/driver/lookahead.h"
+
+#include <algorithm>
+
+namespace tfops::conv {
+
+void Lookahead::Add(const std::byte* first, int64_t rows, int64_t pitch, int64_t bytes) {
+  // Gaps under a line save nothing.
+  if (rows > 1 && pitch - bytes < kCacheLineBytes) {
+    bytes += (rows - 1) * pitch;
+    rows = 1;
+  }
+  if (next_ == end_) next_ = end_ = bursts_.data();
+
+  const bool aligned = (reinterpret_cast<uintptr_t>(first) | pitch) % kCacheLineBytes == 0;
+  const int64_t lines = CeilDiv(bytes, kCacheLineBytes) + (aligned ? 0 : 1);
+  // Bursts run along the rows, or across them where that makes longer ones.
+  const bool across = lines < std::min(rows, kInterval);
+  for (int64_t row = 0; row < rows; row += across ? kInterval : 1) {
+    for (int64_t line = 0; line < lines; line += across ? 1 : kInterval) {
+      if (end_ == bursts_.data() + bursts_.size()) return;
+      *end_++ = {first + row * pitch + line * kCacheLineBytes, across ? pitch : kCacheLineBytes,
+                 std::min(kInterval, across ? rows - row : lines - line)};
+    }
+  }
+}
+
+}  // namespace tfops::conv

@@ -1,0 +1,181 @@
+#include "cc/conv/cpu/driver/staging.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tfops::conv {
+namespace {
+
+// Each channels-first plane is a stream of its own, and hardware prefetchers follow only so many.
+constexpr int64_t kPlanesAtOnce = 16;
+// At worst such pixels are 1 KiB apart, and a column of them still spreads over L2.
+constexpr int64_t kCompactChannels = 256;
+
+}  // namespace
+
+template <typename T>
+Images<T>::Images(const Problem& problem, const Point& size, int64_t channels, simd::Isa isa)
+    : converter_(problem.dtype, isa),
+      size_(size),
+      image_stride_(Volume(size) * channels),
+      elements_(problem.batch * image_stride_) {
+  const bool channels_last = problem.layout == Layout::kChannelsLast || channels == 1;
+  native_ = channels_last && problem.dtype == kDTypeOf<T>;
+  strides_ = DensePitch(size, channels_last ? channels : 1);
+  channel_stride_ = channels_last ? 1 : Volume(size);
+}
+
+template <typename T>
+Images<T> Images<T>::Inputs(const Problem& problem, simd::Isa isa) {
+  return {problem, problem.Each(&Axis::input), problem.input_channels(), isa};
+}
+
+template <typename T>
+Images<T> Images<T>::Outputs(const Problem& problem, simd::Isa isa) {
+  return {problem, problem.Each(&Axis::output), problem.output_channels(), isa};
+}
+
+template <typename T>
+Range Images<T>::Inside(const Region& region, int axis) const {
+  const auto before = [&](int64_t position) {
+    const int64_t distance = std::max<int64_t>(position - region.first[axis], 0);
+    return std::min(CeilDiv(distance, region.step[axis]), region.size[axis]);
+  };
+  return {before(0), before(size_[axis])};
+}
+
+template <typename T>
+bool Images<T>::Contains(const Region& region) const {
+  for (int i = 0; i < kAxes; ++i) {
+    if (Inside(region, i).size() != region.size[i]) return false;
+  }
+  return true;
+}
+
+template <typename T>
+bool Images<T>::IsCompactRun(const Region& region) const {
+  const Point last = {region.size[0] - 1, region.size[1] - 1, region.size[2] - 1};
+  return strides_[2] <= kCompactChannels && Contains(region) && region.step[2] == 1 &&
+         Offset(region, last, 0) - Offset(region, {}, 0) == (Volume(region.size) - 1) * strides_[2];
+}
+
+template <typename T>
+Point Images<T>::Clip(Region& region) const {
+  Point margin;
+  for (int i = 0; i < kAxes; ++i) {
+    const Range inside = Inside(region, i);
+    margin[i] = inside.begin;
+    region.first[i] += inside.begin * region.step[i];
+    region.size[i] = inside.size();
+  }
+  if (Volume(region.size) == 0) region.size = {};
+  return margin;
+}
+
+template <typename T>
+Patch<const T> Images<T>::Fetch(const void* tensor, const Region& region, Range channels,
+                                bool may_alias, Patch<T>& room) const {
+  if (may_alias && native_ && Volume(region.size) > 0 && Contains(region)) {
+    // Only at the tensor's very end can the last vector of channels reach past it.
+    const Point last = {region.size[0] - 1, region.size[1] - 1, region.size[2] - 1};
+    if (Offset(region, last, channels.begin) + RoundUp(channels.size(), kStagingSlack) <=
+        elements_) {
+      return InPlace(static_cast<const T*>(tensor), region, channels);
+    }
+  }
+  Read(tensor, region, channels, room);
+  const Patch<const T> patch = {room.data, region.size, room.pitch};
+  room.data += region.size[0] * room.pitch[0];
+  return patch;
+}
+
+template <typename T>
+int64_t Images<T>::Offset(const Region& region, const Point& index, int64_t channel) const {
+  int64_t offset = region.image * image_stride_ + channel * channel_stride_;
+  for (int i = 0; i < kAxes; ++i) {
+    offset += (region.first[i] + index[i] * region.step[i]) * strides_[i];
+  }
+  return offset;
+}
+
+// A step past the image's size is never taken, and could overflow.
+template <typename T>
+int64_t Images<T>::Stride(const Region& region, int axis) const {
+  return std::min(region.step[axis], size_[axis]) * strides_[axis];
+}
+
+template <typename T>
+template <typename Visit>
+void Images<T>::ForEachRow(const Region& region, Range channels, const Patch<T>& patch,
+                           Visit visit) const {
+  const Range planes = Inside(region, 0);
+  Range rows = Inside(region, 1);
+  const Range columns = Inside(region, 2);
+  if (rows.size() == 0 || columns.size() == 0) return;
+  // Rows that run on into each other, here and in the patch, are one.
+  int64_t run = columns.size();
+  if (run * Stride(region, 2) == Stride(region, 1) && run * patch.pitch[2] == patch.pitch[1]) {
+    run *= rows.size();
+    rows.end = rows.begin + 1;
+  }
+  const int64_t chunk = channel_stride_ == 1 ? channels.size() : kPlanesAtOnce;
+  for (int64_t c = 0; c < channels.size(); c += chunk) {
+    for (int64_t d = planes.begin; d < planes.end; ++d) {
+      for (int64_t h = rows.begin; h < rows.end; ++h) {
+        const Point first = {d, h, columns.begin};
+        const Strided row = {Offset(region, first, channels.begin + c), run, Stride(region, 2),
+                             std::min(chunk, channels.size() - c), channel_stride_};
+        visit(row, patch.At(first) + c);
+      }
+    }
+  }
+}
+
+template <typename T>
+void Images<T>::Read(const void* tensor, const Region& region, Range channels,
+                     const Patch<T>& to) const {
+  const Range planes = Inside(region, 0);
+  const Range rows = Inside(region, 1);
+  const Range columns = Inside(region, 2);
+  ForEachPoint({region.size[0], region.size[1], 1}, [&](const Point& at) {
+    const bool inside =
+        at[0] >= planes.begin && at[0] < planes.end && at[1] >= rows.begin && at[1] < rows.end;
+    const Range filled = inside ? columns : Range{};
+    T* row = to.At(at);
+    std::fill(row, row + filled.begin * to.pitch[2], T{0});
+    std::fill(row + filled.end * to.pitch[2], row + region.size[2] * to.pitch[2], T{0});
+  });
+  ForEachRow(region, channels, to, [&](const Strided& row, T* staged) {
+    converter_.Load(tensor, row, staged, to.pitch[2]);
+  });
+}
+
+template <typename T>
+void Images<T>::Write(const Patch<T>& from, void* tensor, const Region& region,
+                      Range channels) const {
+  ForEachRow(region, channels, from, [&](const Strided& row, const T* staged) {
+    converter_.Store(staged, from.pitch[2], tensor, row);
+  });
+}
+
+template <typename T>
+void Images<T>::Anticipate(const void* tensor, Region region, Range channels,
+                           Lookahead& lookahead) const {
+  Clip(region);
+  // Whole rows run on into each other.
+  if (region.size[2] == size_[2] && region.step[1] == 1) {
+    region.size[2] *= std::exchange(region.size[1], 1);
+  }
+  ForEachPoint({region.size[0], region.size[1], std::min<int64_t>(region.size[2], 1)},
+               [&](const Point& row) {
+                 converter_.Anticipate(tensor,
+                                       {Offset(region, row, channels.begin), region.size[2],
+                                        Stride(region, 2), channels.size(), channel_stride_},
+                                       lookahead);
+               });
+}
+
+template class Images<float>;
+template class Images<double>;
+
+}  // namespace tfops::conv

@@ -1,0 +1,36 @@
+// Applies an epilogue to a tile of sums in registers, for *_simd.cc files.
+#ifndef TFOPS_CC_CONV_CPU_EPILOGUE_SIMD_H_
+#define TFOPS_CC_CONV_CPU_EPILOGUE_SIMD_H_
+
+#include "cc/conv/epilogue.h"
+#include "cc/simd/vec.h"
+
+namespace tfops::simd {
+inline namespace TFOPS_ISA_NAMESPACE {
+
+template <conv::Activation kActivation, typename V, int kRows, int kColumns>
+TFOPS_INLINE void ActivateTile(V (&tile)[kRows][kColumns]) {
+  TFOPS_UNROLL
+  for (auto& row : tile) {
+    TFOPS_UNROLL
+    for (V& value : row) value = conv::Activate(kActivation, value);
+  }
+}
+
+// One branch for the whole tile.
+template <typename V, int kRows, int kColumns>
+TFOPS_INLINE void ActivateTile(conv::Activation activation, V (&tile)[kRows][kColumns]) {
+  switch (activation) {
+    case conv::Activation::kNone:
+      return;
+    case conv::Activation::kRelu:
+      return ActivateTile<conv::Activation::kRelu>(tile);
+    case conv::Activation::kRelu6:
+      return ActivateTile<conv::Activation::kRelu6>(tile);
+  }
+}
+
+}  // namespace TFOPS_ISA_NAMESPACE
+}  // namespace tfops::simd
+
+#endif  // TFOPS_CC_CONV_CPU_EPILOGUE_SIMD_H_

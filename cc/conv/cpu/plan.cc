@@ -1,0 +1,106 @@
+#include "cc/conv/cpu/plan.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "cc/base/integer.h"
+#include "cc/conv/cpu/methods.h"
+#include "cc/conv/cpu/naive.h"
+#include "cc/conv/phase.h"
+
+namespace tfops::conv {
+namespace {
+
+class NaivePlan final : public Plan {
+ public:
+  NaivePlan(const Problem& problem, Pass pass) : problem_(problem), pass_(pass) {}
+
+  int64_t workspace_bytes() const override { return 0; }
+  void Run(const Operands& operands, std::byte*, Executor& executor) const override {
+    RunNaive(problem_, pass_, operands, executor);
+  }
+
+ private:
+  Problem problem_;
+  Pass pass_;
+};
+
+// When every pixel maps to itself, the problem is a plain GEMM: its pixels form one long row.
+Problem FlattenPointwise(Problem problem) {
+  for (const Axis& axis : problem.axes) {
+    if (axis.filter != 1 || axis.stride != 1 || axis.output != axis.input) return problem;
+  }
+  Axis row;
+  row.input = problem.input_pixels();
+  if (problem.layout == Layout::kChannelsLast) row.input *= std::exchange(problem.batch, 1);
+  row.output = row.input;
+  problem.axes = {Axis{}, Axis{}, row};
+  return problem;
+}
+
+// Limits that all methods share. They keep planning quick and its arithmetic in range.
+Status CheckLimits(const Problem& problem, Pass pass) {
+  constexpr int64_t kMostPhases = int64_t{1} << 14;
+  constexpr int64_t kMostChannels = int64_t{1} << 24;
+  if (CountPhases(problem, pass) > kMostPhases) {
+    return Error("the strides multiply to more than ", kMostPhases);
+  }
+  if (std::max(problem.group_inputs, problem.group_outputs) > kMostChannels) {
+    return Error("a group has more than ", kMostChannels, " channels");
+  }
+  return {};
+}
+
+bool Allows(Algorithm requested, Algorithm algorithm) {
+  if (requested == Algorithm::kDirect) return algorithm != Algorithm::kWinograd;
+  return requested == Algorithm::kAuto || requested == algorithm;
+}
+
+// If every allowed method declines, the reason of the first.
+Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Algorithm requested,
+                                           const Machine& machine) {
+  TFOPS_RETURN_IF_ERROR(CheckLimits(problem, pass));
+  Status refusal;
+  std::vector<std::pair<double, const Method*>> candidates;
+  for (const Method& method : kMethods) {
+    if (!Allows(requested, method.algorithm)) continue;
+    const Result<double> cost = method.cost(problem, pass, machine.isa);
+    if (cost.ok()) candidates.emplace_back(*cost, &method);
+    if (refusal.ok()) refusal = cost.status();
+  }
+  std::sort(candidates.begin(), candidates.end());
+  for (const auto& [cost, method] : candidates) {
+    Result<std::unique_ptr<Plan>> plan = method->plan(problem, pass, machine);
+    if (plan.ok()) {
+      (*plan)->set_algorithm(method->algorithm);
+      return plan;
+    }
+    refusal = plan.status();
+  }
+  return refusal;
+}
+
+}  // namespace
+
+int64_t WorkspaceLimit(const Problem& problem, int threads) {
+  return threads * 8 * kMiB + 5 * problem.filter_elements() * kSizeOf<float>;
+}
+
+Result<std::unique_ptr<Plan>> MakePlan(const Problem& problem, Pass pass, Algorithm requested,
+                                       const Machine& machine) {
+  // An empty problem has nothing to sum, whatever was requested.
+  if (requested != Algorithm::kNaive && problem.input_elements() > 0 &&
+      problem.output_elements() > 0) {
+    Result<std::unique_ptr<Plan>> plan =
+        PlanCheapest(FlattenPointwise(problem), pass, requested, machine);
+    if (plan.ok()) return plan;
+    if (requested != Algorithm::kAuto && requested != Algorithm::kDirect) {
+      return Error("algorithm '", Name(requested),
+                   "' cannot serve this convolution: ", plan.status().message());
+    }
+  }
+  return std::unique_ptr<Plan>(std::make_unique<NaivePlan>(problem, pass));
+}
+
+}  // namespace tfops::conv

@@ -1,0 +1,52 @@
+#include "cc/conv/cpu/plan_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cc/conv/phase.h"
+
+namespace tfops::conv {
+
+// The bindings name every field, so a new one does not compile until it is part of the key.
+PlanCache::Key PlanCache::KeyOf(const Problem& problem, Pass pass, Algorithm requested,
+                                const Machine& machine) {
+  const auto& [dtype, layout, batch, groups, group_inputs, group_outputs, axes] = problem;
+  const auto& [isa, threads, caches] = machine;
+  Key key;
+  auto append = [next = key.begin()](auto... fields) mutable {
+    ((*next++ = static_cast<int64_t>(fields)), ...);
+  };
+  append(dtype, layout, batch, groups, group_inputs, group_outputs, pass, requested);
+  append(isa, threads, caches.level1, caches.level2);
+  for (const auto& [input, filter, output, stride, dilation, pad_before] : axes) {
+    append(input, filter, output, stride, dilation, pad_before);
+  }
+  return key;
+}
+
+Result<std::shared_ptr<const Plan>> PlanCache::Get(const Problem& problem, Pass pass,
+                                                   Algorithm requested, const Machine& machine) {
+  const Key key = KeyOf(problem, pass, requested, machine);
+  std::unique_lock lock(mutex_);
+  if (const auto found = index_.find(key); found != index_.end()) {
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return found->second->plan;
+  }
+
+  lock.unlock();  // Other callers need not wait for this plan.
+  Result<std::unique_ptr<Plan>> made = MakePlan(problem, pass, requested, machine);
+  TFOPS_RETURN_IF_ERROR(made.status());
+  std::shared_ptr<const Plan> plan = *std::move(made);
+  const int64_t phases = std::max<int64_t>(CountPhases(problem, pass), 1);
+  lock.lock();
+  if (phases > most_phases_ || index_.count(key) > 0) return plan;
+
+  index_[key] = entries_.insert(entries_.begin(), {key, plan, phases});
+  for (phases_ += phases; phases_ > most_phases_; entries_.pop_back()) {
+    phases_ -= entries_.back().phases;
+    index_.erase(entries_.back().key);
+  }
+  return plan;
+}
+
+}  // namespace tfops::conv

@@ -1,0 +1,406 @@
+// Winograd's minimal filtering for 3 x 3 and 5 x 5 filters at stride 1 (see winograd_kernel.h). A
+// task transforms its tiles, runs one GEMM over the channels for each position, and transforms
+// back, so transformed tiles never leave the caches.
+#include <algorithm>
+#include <memory>
+#include <numeric>
+
+#include "cc/base/workspace.h"
+#include "cc/conv/cpu/driver/plan_with.h"
+#include "cc/conv/cpu/gemm/indirection.h"
+#include "cc/conv/cpu/methods.h"
+#include "cc/conv/cpu/winograd/winograd_choice.h"
+#include "cc/conv/cpu/winograd/winograd_kernel.h"
+
+namespace tfops::conv {
+namespace {
+
+// Calls visit(first pixel) for each tile of m x m in a box.
+template <typename Visit>
+void ForEachTile(const Point& size, int64_t m, Visit visit) {
+  ForEachPoint({size[0], CeilDiv(size[1], m), CeilDiv(size[2], m)},
+               [&](const Point& tile) { visit(Point{tile[0], tile[1] * m, tile[2] * m}); });
+}
+
+// The square of `side` pixels that starts at `at`, counted from `margin` before the patch. Squares
+// are visited `step` apart, row by row.
+template <typename T>
+ClippedSquare<T> SquareAt(const Patch<T>& patch, const Point& at, int64_t step, int64_t side,
+                          const Point& margin = {}) {
+  const Point first = {at[0] - margin[0], at[1] - margin[1], at[2] - margin[2]};
+  const Range rows = Overlap(first[1], side, patch.size[1]);
+  const Range columns = Overlap(first[2], side, patch.size[2]);
+  if (Overlap(first[0], 1, patch.size[0]).size() * rows.size() * columns.size() == 0) {
+    return {{patch.data, 0, 0}, {}, {}};
+  }
+  T* data = patch.At({first[0], first[1] + rows.begin, first[2] + columns.begin});
+  const bool last = first[2] + side >= patch.size[2];
+  const int64_t ahead = last ? step * patch.pitch[1] - (first[2] + columns.begin) * patch.pitch[2]
+                             : step * patch.pitch[2];
+  return {{data, patch.pitch[1], patch.pitch[2]}, rows, columns, ahead};
+}
+
+// A stack of transformed tiles or filters: a matrix for each position.
+template <typename T>
+struct Matrices {
+  Matrices(WorkspaceLayout& layout, int64_t positions, int64_t rows, int64_t columns)
+      : row_pitch(RoundUp(columns, kStagingSlack)),
+        position_pitch(PaddedPitch<T>(rows * row_pitch)),
+        slot(layout.Reserve<T>(positions * position_pitch + kStagingSlack)) {}
+
+  int64_t row_pitch;
+  int64_t position_pitch;
+  Slot<T> slot;
+};
+
+// Narrow groups share a block of this many channels, so that the transforms have whole vectors.
+constexpr int64_t kBlockChannels = 64;
+
+// How the forward pass and the input gradient are cut.
+struct Cut {
+  int64_t tiles;  // In a bundle: a multiple of the products' 6 rows.
+  int64_t least_tiles;
+  int64_t sources;  // In a piece of the filter.
+  int64_t targets;
+};
+
+// A small transformed filter is shared and read from cache, so bundles are small enough for L2.
+constexpr int64_t kSmallFilterBytes = 6 * kMiB;
+constexpr Cut kSmallFilterCut = {36, 18, 64, 64};
+// A large one would come from memory, which is slower than transforming it again. So each task does
+// that, in pieces small enough for L2, and spreads the cost over more tiles.
+constexpr Cut kLargeFilterCut = {72, 72, 32, 32};
+
+template <typename T>
+class WinogradCorrelator final : public Correlator<T> {
+ public:
+  WinogradCorrelator(const Problem& problem, Pass pass, const Machine& machine, int variant)
+      : kernels_(simd::KernelsFor<GemmKernels<T>>(machine.isa)),
+        transforms_(simd::KernelsFor<WinogradKernels<T>>(machine.isa).variants[variant]),
+        channels_(problem, pass),
+        groups_(channels_.GroupsWithin(kBlockChannels)),
+        panel_(ChoosePanelWidth(kernels_, channels_.targets)) {
+    const int64_t filter_bytes = transforms_.positions() * channels_.sources * channels_.targets *
+                                 channels_.groups * kSizeOf<T>;
+    small_ = filter_bytes <= kSmallFilterBytes;
+    chunk_ = groups_ > 1 ? RoundUp(channels_.targets, panel_)
+                         : EvenPart(channels_.targets, cut().targets, panel_);
+    slice_ = std::min(EvenPart(channels_.sources, cut().sources, kStagingSlack), channels_.sources);
+    position_pitch_ = PaddedPitch<T>(groups_ * chunk_ * slice_);
+  }
+
+  CorrelationBlocking blocking() const override {
+    const int64_t m = transforms_.outputs;
+    CorrelationBlocking blocking;
+    blocking.granule = {1, m, m};
+    blocking.staging = Staging::kClipped;
+    blocking.pixels = cut().tiles * m * m;
+    blocking.least_pixels = cut().least_tiles * m * m;
+    blocking.groups = groups_;
+    blocking.targets = chunk_;
+    blocking.most_shared_bytes = small_ ? 2 * kSmallFilterBytes : 0;
+    return blocking;
+  }
+
+  int64_t Slices(const Phase&) const override { return CeilDiv(channels_.sources, slice_); }
+  int64_t PieceElements(const Phase&) const override {
+    return transforms_.positions() * position_pitch_;
+  }
+
+  // A piece is [position][group][panel][source][column]. Taps are fetched a few sources at a time,
+  // each as one row, so that the transform sees sources x columns as plain channels.
+  void Pack(const FilterReader<T>& filter, const Phase&, Range groups, Range targets, int64_t slice,
+            T* piece) const override {
+    constexpr int64_t kRow = 4 * kWidestPanelColumns;
+    alignas(kCacheLineBytes) T taps[25 * (kRow + kStagingSlack)];
+    const int64_t r = transforms_.taps;
+    const int64_t pitch = kRow + kStagingSlack;
+    const int64_t step = kRow / panel_;
+    const Range depth = PartOf(channels_.sources, slice_, slice);
+    for (int64_t group = groups.begin; group < groups.end; ++group, piece += chunk_ * slice_) {
+      for (int64_t k = 0; k < depth.size(); k += step) {
+        const Range sources = {depth.begin + k, std::min(depth.begin + k + step, depth.end)};
+        for (int64_t column = 0; column < targets.size(); column += panel_) {
+          const Range panel = {targets.begin + column,
+                               std::min(targets.begin + column + panel_, targets.end)};
+          for (int64_t tap = 0; tap < r * r; ++tap) {
+            filter.Read(tap, group, sources, panel, taps + tap * pitch, panel_);
+          }
+          transforms_.from_filter({{taps, r * pitch, pitch}, {0, r}, {0, r}},
+                                  sources.size() * panel_, piece + column * slice_ + k * panel_,
+                                  position_pitch_);
+        }
+      }
+    }
+  }
+
+  int64_t ScratchBytes(const Bundles& bundles) const override {
+    return Buffers(*this, bundles).layout.bytes();
+  }
+
+  void Correlate(const CorrelationTask<T>& task) const override {
+    const Block& block = task.block;
+    const Buffers buffers(*this, task.bundles);
+    const T** a = buffers.a.In(task.scratch);
+    T** c = buffers.c.In(task.scratch);
+    int32_t* offsets = buffers.offsets.In(task.scratch);
+    std::iota(offsets, offsets + slice_, 0);
+    const int64_t slices = CeilDiv(channels_.sources, slice_);
+    const int64_t slice_pitch = transforms_.positions() * buffers.inputs.position_pitch;
+
+    int64_t tiles = 0;
+    for (const BoxPatch<T>& box : task.boxes) {
+      ForEachTile(box.target.size, transforms_.outputs, [&](const Point& at) {
+        T* input = buffers.inputs.slot.In(task.scratch) + tiles * buffers.inputs.row_pitch;
+        ClippedSquare<const T> square =
+            SquareAt(box.source, at, transforms_.outputs, transforms_.inputs(), box.margin);
+        for (int64_t slice = 0; slice < slices; ++slice, square.data += slice_) {
+          transforms_.from_input(
+              square, block.groups.size() * PartOf(channels_.sources, slice_, slice).size(),
+              input + slice * slice_pitch, buffers.inputs.position_pitch);
+        }
+        a[tiles] = input;
+        c[tiles] = buffers.products.slot.In(task.scratch) + tiles * buffers.products.row_pitch;
+        ++tiles;
+      });
+    }
+
+    Gemm<T> gemm;
+    gemm.rows = tiles;
+    gemm.a = a;
+    gemm.c = c;
+    gemm.depth_offsets = offsets;
+    gemm.lookahead = &task.lookahead;
+    gemm.b_step = gemm.panel_width = panel_;
+    gemm.b_pitch = slice_ * panel_;
+    for (int64_t first = block.targets.begin; first < block.targets.end; first += chunk_) {
+      const Range targets = {first, std::min(first + chunk_, block.targets.end)};
+      gemm.columns = targets.size();
+      for (int64_t source = 0; source < channels_.sources; source += slice_) {
+        gemm.depth = std::min(slice_, channels_.sources - source);
+        gemm.accumulate = source > 0;
+        const T* piece = task.filter(targets, source / slice_);
+        if (task.unpacked != nullptr) {
+          AnticipateNextPiece(task, first / chunk_ * slices + source / slice_ + 1);
+        }
+        for (int64_t position = 0; position < transforms_.positions(); ++position) {
+          for (int64_t group = 0; group < block.groups.size(); ++group) {
+            gemm.a_offset = position * buffers.inputs.position_pitch + group * channels_.sources +
+                            source / slice_ * slice_pitch;
+            gemm.c_offset = position * buffers.products.position_pitch + group * channels_.targets;
+            gemm.b = piece + position * position_pitch_ + group * chunk_ * slice_;
+            kernels_.multiply(gemm);
+          }
+        }
+      }
+      WriteTiles(task, c, buffers.products.position_pitch, first - block.targets.begin,
+                 block.groups.size() * targets.size());
+    }
+  }
+
+ private:
+  struct Buffers {
+    Buffers(const WinogradCorrelator& self, const Bundles& bundles)
+        : tiles(bundles.target_pixels() / (self.transforms_.outputs * self.transforms_.outputs)),
+          inputs(layout,
+                 self.transforms_.positions() * CeilDiv(self.channels_.sources, self.slice_), tiles,
+                 self.groups_ * self.slice_),
+          products(layout, self.transforms_.positions(), tiles, self.groups_ * self.chunk_),
+          a(layout.Reserve<const T*>(tiles)),
+          c(layout.Reserve<T*>(tiles)),
+          offsets(layout.Reserve<int32_t>(self.slice_)) {}
+
+    WorkspaceLayout layout;
+    int64_t tiles;
+    Matrices<T> inputs;
+    Matrices<T> products;
+    Slot<const T*> a;
+    Slot<T*> c;
+    Slot<int32_t> offsets;
+  };
+
+  const Cut& cut() const { return small_ ? kSmallFilterCut : kLargeFilterCut; }
+
+  // Pieces are numbered in the order of their use.
+  void AnticipateNextPiece(const CorrelationTask<T>& task, int64_t piece) const {
+    const Range sources =
+        PartOf(channels_.sources, slice_, TakeDigit(piece, CeilDiv(channels_.sources, slice_)));
+    const Range targets = PartOf(channels_.targets, chunk_, piece);
+    if (targets.begin >= task.block.targets.end) return;
+    for (int64_t tap = 0; tap < transforms_.taps * transforms_.taps; ++tap) {
+      task.unpacked->Anticipate(tap, task.block.groups.begin, sources, targets, task.lookahead);
+    }
+  }
+
+  void WriteTiles(const CorrelationTask<T>& task, T* const* products, int64_t pitch, int64_t first,
+                  int64_t channels) const {
+    for (const BoxPatch<T>& box : task.boxes) {
+      ForEachTile(box.target.size, transforms_.outputs, [&](const Point& at) {
+        ClippedSquare<T> output =
+            SquareAt(box.target, at, transforms_.outputs, transforms_.outputs);
+        output.data += first;
+        transforms_.to_output(*products++, pitch, channels, task.epilogue.From(first), output);
+      });
+    }
+  }
+
+  const GemmKernels<T>& kernels_;
+  const WinogradTransforms<T>& transforms_;
+  Channels channels_;
+  int64_t groups_;
+  int64_t panel_;
+  bool small_;
+  int64_t chunk_;
+  int64_t slice_;
+  int64_t position_pitch_;  // In a piece of the filter.
+};
+
+template <typename T>
+class WinogradReducer final : public Reducer<T> {
+ public:
+  WinogradReducer(const Problem& problem, const Machine& machine, int variant)
+      : kernels_(simd::KernelsFor<GemmKernels<T>>(machine.isa)),
+        transforms_(simd::KernelsFor<WinogradKernels<T>>(machine.isa).variants[variant]),
+        channels_(problem, Pass::kFilterGradient) {}
+
+  ReductionBlocking blocking() const override {
+    const int64_t m = transforms_.outputs;
+    const int64_t panel = ChoosePanelWidth(kernels_, channels_.targets);
+    // Each block transforms its own tiles, so blocks are as large as the scratch memory allows. The
+    // sums outgrow L2, so a bundle is deep enough to hide their reading and writing.
+    const int64_t side = 512 / kSizeOf<T>;
+    ReductionBlocking blocking;
+    blocking.granule = {1, m, m};
+    blocking.staging = Staging::kClipped;
+    blocking.pixels = kReductionTiles * m * m;
+    blocking.least_split_pixels = 192 * m * m;
+    blocking.block = {
+        channels_.GroupsWithin(kBlockChannels),
+        std::min(EvenPart(channels_.sources, transforms_.positions() > 36 ? side / 2 : side, 16),
+                 channels_.sources),
+        std::min(EvenPart(channels_.targets, side, panel), channels_.targets)};
+    blocking.unit = {1, 16, panel};
+    return blocking;
+  }
+
+  int64_t ScratchBytes(const Bundles& bundles, const BlockSize& most) const override {
+    return Buffers(transforms_, bundles, most).layout.bytes();
+  }
+
+  void Accumulate(const ReductionTask& task, const BoxPatches<const T>& boxes,
+                  bool first) const override {
+    const Block& block = task.block;
+    const Buffers buffers(transforms_, task.bundles, task.most);
+    T* inputs = buffers.inputs.slot.In(task.scratch);
+    T* gradients = buffers.gradients.slot.In(task.scratch);
+    const T** a = buffers.a.In(task.scratch);
+    T** c = buffers.c.In(task.scratch);
+    int32_t* offsets = buffers.offsets.In(task.scratch);
+
+    int64_t tiles = 0;
+    for (const BoxPatch<const T>& box : boxes) {
+      ForEachTile(box.target.size, transforms_.outputs, [&](const Point& at) {
+        offsets[tiles] = static_cast<int32_t>(tiles * buffers.inputs.row_pitch);
+        transforms_.from_input(
+            SquareAt(box.source, at, transforms_.outputs, transforms_.inputs(), box.margin),
+            block.groups.size() * block.sources.size(), inputs + offsets[tiles],
+            buffers.inputs.position_pitch);
+        transforms_.from_output_gradient(
+            SquareAt(box.target, at, transforms_.outputs, transforms_.outputs),
+            block.groups.size() * block.targets.size(),
+            gradients + tiles * buffers.gradients.row_pitch, buffers.gradients.position_pitch);
+        ++tiles;
+      });
+    }
+    for (int64_t source = 0; source < block.sources.size(); ++source) {
+      a[source] = inputs + source;
+      c[source] = buffers.sums.slot.In(task.scratch) + source * buffers.sums.row_pitch;
+    }
+
+    Gemm<T> gemm;
+    gemm.rows = block.sources.size();
+    gemm.columns = block.targets.size();
+    gemm.depth = tiles;
+    gemm.a = a;
+    gemm.c = c;
+    gemm.depth_offsets = offsets;
+    gemm.b_step = buffers.gradients.row_pitch;
+    gemm.lookahead = task.lookahead;
+    gemm.b_pitch = gemm.panel_width = ChoosePanelWidth(kernels_, gemm.columns);
+    gemm.accumulate = !first;
+    for (int64_t position = 0; position < transforms_.positions(); ++position) {
+      for (int64_t group = 0; group < block.groups.size(); ++group) {
+        gemm.a_offset = position * buffers.inputs.position_pitch + group * channels_.sources;
+        gemm.c_offset = position * buffers.sums.position_pitch + group * channels_.targets;
+        gemm.b =
+            gradients + position * buffers.gradients.position_pitch + group * channels_.targets;
+        kernels_.multiply(gemm);
+      }
+    }
+  }
+
+  void WriteSums(const ReductionTask& task, const FilterWriter<T>& filter) const override {
+    const Block& block = task.block;
+    const Buffers buffers(transforms_, task.bundles, task.most);
+    const Matrices<T>& sums = buffers.sums;
+    const Matrices<T>& taps = buffers.taps;
+    const int64_t r = transforms_.taps;
+    for (int64_t first = 0; first < block.sources.size(); first += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, block.sources.size() - first);
+      for (int64_t row = 0; row < rows; ++row) {
+        transforms_.to_filter_gradient(sums.slot.In(task.scratch) + (first + row) * sums.row_pitch,
+                                       sums.position_pitch,
+                                       block.groups.size() * block.targets.size(),
+                                       {taps.slot.In(task.scratch) + row * taps.row_pitch,
+                                        r * taps.position_pitch, taps.position_pitch});
+      }
+      const Range sources = {block.sources.begin + first, block.sources.begin + first + rows};
+      for (int64_t tap = 0; tap < r * r; ++tap) {
+        const T* from = taps.slot.In(task.scratch) + tap * taps.position_pitch;
+        for (int64_t group = block.groups.begin; group < block.groups.end;
+             ++group, from += channels_.targets) {
+          filter.Write(from, taps.row_pitch, tap, group, sources, block.targets);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kRowsAtOnce = 4;
+
+  struct Buffers {
+    Buffers(const WinogradTransforms<T>& transforms, const Bundles& bundles, const BlockSize& most)
+        : tiles(bundles.target_pixels() / (transforms.outputs * transforms.outputs)),
+          inputs(layout, transforms.positions(), tiles, most.groups * most.sources),
+          gradients(layout, transforms.positions(), tiles, most.groups * most.targets),
+          sums(layout, transforms.positions(), most.sources, most.groups * most.targets),
+          taps(layout, transforms.taps * transforms.taps, kRowsAtOnce, most.groups * most.targets),
+          a(layout.Reserve<const T*>(most.sources)),
+          c(layout.Reserve<T*>(most.sources)),
+          offsets(layout.Reserve<int32_t>(tiles)) {}
+
+    WorkspaceLayout layout;
+    int64_t tiles;
+    Matrices<T> inputs;
+    Matrices<T> gradients;
+    Matrices<T> sums;
+    Matrices<T> taps;
+    Slot<const T*> a;
+    Slot<T*> c;
+    Slot<int32_t> offsets;
+  };
+
+  const GemmKernels<T>& kernels_;
+  const WinogradTransforms<T>& transforms_;
+  Channels channels_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Plan>> PlanWinograd(const Problem& problem, Pass pass,
+                                           const Machine& machine) {
+  return PlanWith<WinogradCorrelator, WinogradReducer>(
+      problem, pass, machine, ChooseWinogradVariant(problem, pass, machine.isa)->variant);
+}
+
+}  // namespace tfops::conv

@@ -1,0 +1,87 @@
+#include "cc/conv/cpu/winograd/winograd_choice.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "cc/conv/cpu/cost.h"
+#include "cc/conv/cpu/driver/block.h"
+#include "cc/conv/cpu/methods.h"
+#include "cc/conv/cpu/winograd/winograd_kernel.h"
+
+namespace tfops::conv {
+namespace {
+
+double CountTiles(const Problem& problem, Pass pass, int64_t m) {
+  const Phase phase = MakePhases(problem, pass)[0];
+  const Point lattice = phase.LatticeSize();
+  return Times(problem.batch, Volume(phase.Each(&AxisPhase::lattices)), lattice[0],
+               CeilDiv(lattice[1], m), CeilDiv(lattice[2], m));
+}
+
+// The expected error in float32 grows as the root of the longest chain of additions: a slice of the
+// sum, then the slices, of which the filter gradient's splits take at most a quarter each.
+bool IsAccurate(const Problem& problem, Pass pass, const WinogradTransforms<float>& variant) {
+  constexpr double kMostError = 1.2e-5;  // 60% of what is promised.
+  constexpr double kErrorPerAddition = 1.8e-8;
+  constexpr double kTransformAdditions = 16;
+  const bool reduces = pass == Pass::kFilterGradient;
+  const double terms =
+      reduces ? CountTiles(problem, pass, variant.outputs) : Times(Channels(problem, pass).sources);
+  const double chain = std::min(terms, 64.0) + terms / (reduces ? 4 * 32 : 32);
+  // Outputs that read only padding share their tile's error, and add nothing to set it against.
+  double dilution = 1;
+  for (const Axis& axis : problem.axes) {
+    const int64_t reached =
+        std::min(axis.input * axis.filter, axis.input + (axis.filter - 1) * axis.dilation);
+    dilution *= std::max(1.0, Times(axis.output) / Times(reached));
+  }
+  dilution = std::min(dilution, Times(variant.outputs, variant.outputs));
+  const double additions = (chain + kTransformAdditions) * dilution;
+  return variant.amplification * kErrorPerAddition * std::sqrt(additions) <= kMostError;
+}
+
+double VariantCost(const Problem& problem, Pass pass, simd::Isa isa,
+                   const WinogradTransforms<float>& variant) {
+  const Channels channels(problem, pass);
+  const int64_t lanes = VectorLanes(problem, isa);
+  const double tiles = CountTiles(problem, pass, variant.outputs);
+  const int64_t vectors = CeilDiv(channels.targets, lanes);
+  const double filter_vectors = Times(channels.groups, channels.sources, vectors);
+  const double products =
+      pass == Pass::kFilterGradient
+          ? filter_vectors * tiles / kReductionTiles * ProductCycles(kReductionTiles, vectors)
+          : Times(tiles, channels.groups, vectors, ProductCycles(Times(channels.sources), vectors));
+  // A transform takes about 4 cycles for each vector that it makes or takes in.
+  const int64_t tile_vectors =
+      CeilDiv(problem.input_channels(), lanes) + CeilDiv(problem.output_channels(), lanes);
+  return Times(variant.positions(),
+               1.1 * products + 4 * Times(tiles, tile_vectors) + 4 * filter_vectors);
+}
+
+}  // namespace
+
+Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, simd::Isa isa) {
+  if (problem.Each(&Axis::stride) != Point{1, 1, 1}) return Error("it needs strides of 1");
+  const Point filter = problem.Each(&Axis::filter);
+  if (filter != Point{1, 3, 3} && filter != Point{1, 5, 5}) {
+    return Error("it needs a 3 x 3 or 5 x 5 filter");
+  }
+  std::optional<WinogradChoice> best;
+  for (int i = 0; i < kWinogradVariants; ++i) {
+    const auto& variant = simd::KernelsFor<WinogradKernels<float>>(isa).variants[i];
+    if (variant.taps != filter[2] || !IsAccurate(problem, pass, variant)) continue;
+    const double cost = VariantCost(problem, pass, isa, variant);
+    if (!best || cost < best->cost) best = {i, cost};
+  }
+  if (!best) return Error("the sums are too long for it to keep the error bound");
+  return *best;
+}
+
+Result<double> WinogradCost(const Problem& problem, Pass pass, simd::Isa isa) {
+  const Result<WinogradChoice> choice = ChooseWinogradVariant(problem, pass, isa);
+  if (!choice.ok()) return choice.status();
+  return choice->cost;
+}
+
+}  // namespace tfops::conv
