@@ -3,7 +3,7 @@
 .PHONY: test-asan test-tsan test-aarch64 test-x86_64 test-compilers fuzz
 
 # All but the tests that take minutes when slowed down so. CORE_FILTER='*' runs those too.
-CORE_FILTER ?= -Conv.*Cases:Conv.ManyBlocks:Conv.EveryTileShape:Conv.RandomProblems
+CORE_FILTER ?= -Conv.*Cases:Conv.ManyBlocks:Conv.EveryTileShape:Conv.RandomProblems:Conv.UnusualLayers
 RUN_QUICK := tests/cc/core_tests --gtest_brief=1 --gtest_filter='$(CORE_FILTER)'
 FUZZ_ROUNDS ?= 100
 HOST := $(shell uname -m)

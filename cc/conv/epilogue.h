@@ -1,8 +1,9 @@
 // The epilogue: what happens to the forward pass's sums on their way to memory. The CPU, CUDA and
 // XLA all read this one description.
 //
-// Whatever depends on the activation is a switch without a default, so a new one does not compile
-// until every device has a case for it.
+// Whatever depends on the activation is a switch without a default, and whoever applies an epilogue
+// binds all of its fields by name. So a new activation or step does not compile until every device
+// handles it.
 #ifndef TFOPS_CC_CONV_EPILOGUE_H_
 #define TFOPS_CC_CONV_EPILOGUE_H_
 

@@ -61,9 +61,10 @@ __device__ __forceinline__ Sums<T> LoadWidened(const T* from) {
 template <typename T>
 __device__ __forceinline__ void Finish(const conv::Epilogue<T>& epilogue, Sums<T> sums, int channel,
                                        T* to) {
-  const Sums<T> bias = epilogue.bias != nullptr ? LoadWidened(epilogue.bias + channel) : Sums<T>{};
+  const auto& [bias, activation] = epilogue;
+  const Sums<T> offsets = bias != nullptr ? LoadWidened(bias + channel) : Sums<T>{};
 #pragma unroll
-  for (int i = 0; i < kPackSize<T>; ++i) sums[i] = Activate(epilogue.activation, sums[i] + bias[i]);
+  for (int i = 0; i < kPackSize<T>; ++i) sums[i] = Activate(activation, sums[i] + offsets[i]);
   Store(Convert<T>(sums), to);
 }
 

@@ -83,14 +83,15 @@ struct Naive : Kernel {
   __device__ double Forward(int64_t index) const {
     const Images::Element at = y.At(index);
     const int64_t first_c = at.channel / p.group_outputs * p.group_inputs;
-    double sum = epilogue.bias != nullptr ? Widen(epilogue.bias[at.channel]) : 0;
+    const auto [bias, activation] = epilogue;
+    double sum = bias != nullptr ? Widen(bias[at.channel]) : 0;
     for (int64_t tap = 0; tap < terms; ++tap) {
       const int64_t input = FindInput(p, at.pixel, tap);
       if (input < 0) continue;
       sum += Dot(p.group_inputs, x.Offset(at.image, input, first_c), x.channel_step,
                  tap * p.group_inputs * y.channels + at.channel, y.channels);
     }
-    return Activate(epilogue.activation, sum);
+    return Activate(activation, sum);
   }
 
   __device__ double InputGradient(int64_t index) const {

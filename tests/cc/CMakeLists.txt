@@ -13,3 +13,6 @@ if(TARGET GTest::gtest_main)
   add_executable(core_tests ${sources})
   target_link_libraries(core_tests PRIVATE tfops_core GTest::gtest_main)
 endif()
+
+add_executable(kernel_bench EXCLUDE_FROM_ALL kernel_bench.cc)
+target_link_libraries(kernel_bench PRIVATE tfops_core)

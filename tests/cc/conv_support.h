@@ -9,9 +9,10 @@
 #include <cmath>
 #include <random>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "cc/conv/cpu/plan.h"
+#include "cc/conv/cpu/methods.h"
 #include "tests/cc/test_support.h"
 
 namespace tfops::conv {
@@ -60,31 +61,39 @@ class PassTester {
     expected_ = Run(**MakePlan(problem, pass, Algorithm::kNaive, {}), 2);
   }
 
-  std::vector<double> Run(const Plan& plan, int threads) const {
+  std::vector<double> Run(const Plan& plan, int threads, bool packs_first = false) const {
     const GuardedBuffer<T> result(problem_.result_elements(pass_));
     const GuardedBuffer<std::byte> workspace(plan.workspace_bytes());
+    const GuardedBuffer<std::byte> packed(packs_first ? plan.packed_bytes() : 0);
     TestHost executor(threads);
-    plan.Run({first_.data(), second_.data(), result.data(), epilogue_}, workspace.data(), executor);
+    if (packs_first) plan.Pack(second_.data(), packed.data(), executor);
+    plan.Run({first_.data(), second_.data(), result.data(), epilogue_,
+              packs_first ? packed.data() : nullptr},
+             workspace.data(), executor);
     std::vector<double> values(result.size());
     std::transform(result.begin(), result.end(), values.begin(),
                    [](T value) { return static_cast<Accumulator<T>>(value); });
     return values;
   }
 
-  // Checks the values, the workspace bound, and that the thread counts give the same bits. False if
-  // the algorithm declines.
-  bool Check(Algorithm algorithm, simd::Isa isa, const std::vector<int>& thread_counts) const {
-    SCOPED_TRACE(Concat(Name(algorithm), " on ", Name(isa), ": ", Describe(problem_, pass_)));
+  // Checks the values and the workspace bound, and that the bits are the same at each thread count,
+  // with other caches, and with a filter that is packed beforehand. False if `make` declines.
+  template <typename MakePlanFor>
+  bool CheckPlans(const char* name, simd::Isa isa, const std::vector<int>& thread_counts,
+                  MakePlanFor make) const {
+    SCOPED_TRACE(Concat(name, " on ", Name(isa), ": ", Describe(problem_, pass_)));
     std::vector<double> first;
     for (const int threads : thread_counts) {
-      const auto plan = MakePlan(problem_, pass_, algorithm, {isa, threads});
+      const bool is_first = threads == thread_counts[0];
+      const auto plan = make(
+          Machine{isa, threads, is_first ? simd::Caches() : simd::Caches{48 * kKiB, 2 * kMiB}});
       if (!plan.ok()) {
-        EXPECT_EQ(threads, thread_counts[0]) << plan.status().message();
+        EXPECT_TRUE(is_first) << plan.status().message();
         return false;
       }
       EXPECT_LE((*plan)->workspace_bytes(), WorkspaceLimit(problem_, threads));
-      const std::vector<double> actual = Run(**plan, threads);
-      if (threads == thread_counts[0]) {
+      const std::vector<double> actual = Run(**plan, threads, threads == 7);
+      if (is_first) {
         first = actual;
         const bool exact = data_ == Data::kIntegers && (*plan)->algorithm() != Algorithm::kWinograd;
         EXPECT_LE(RelativeError(actual), exact ? 0 : kBounds[static_cast<int>(problem_.dtype)]);
@@ -92,6 +101,22 @@ class PassTester {
       EXPECT_TRUE(actual == first) << threads << " threads give other bits";
     }
     return true;
+  }
+
+  // Through the planner, which may simplify the problem and use fewer threads.
+  bool Check(Algorithm algorithm, simd::Isa isa, const std::vector<int>& thread_counts) const {
+    return CheckPlans(Name(algorithm), isa, thread_counts, [&](const Machine& machine) {
+      return MakePlan(problem_, pass_, algorithm, machine);
+    });
+  }
+
+  bool Check(const Method& method, simd::Isa isa, const std::vector<int>& thread_counts) const {
+    if (!method.cost(problem_, pass_, isa).ok()) return false;
+    return CheckPlans(method.name, isa, thread_counts, [&](const Machine& machine) {
+      auto plan = method.plan(problem_, pass_, machine);
+      if (plan.ok()) (*plan)->set_algorithm(method.algorithm);
+      return plan;
+    });
   }
 
   double RelativeError(const std::vector<double>& actual) const {
@@ -118,16 +143,42 @@ class PassTester {
   std::vector<double> expected_;
 };
 
-// Every pass by every fast algorithm that takes the problem, on every instruction set.
-inline void CheckAllAlgorithms(const Problem& problem, Data data = Data::kIntegers,
-                               const std::vector<int>& threads = {1, 7}) {
+// What each method has to take, among problems of the tests' size. Without this, a method that
+// declined everything would pass.
+inline bool MustServe(std::string_view method, const Problem& p, Pass pass, simd::Isa isa) {
+  const Point filter = p.Each(&Axis::filter);
+  const bool narrow = p.group_inputs <= 32 && p.group_inputs * p.group_outputs <= 1024;
+  const bool ungrouped = p.groups == 1 && p.group_inputs > 1;
+  if (method == "scatter") return pass == Pass::kInputGradient;
+  if (method == "narrow") return narrow && ungrouped && p.axes[2].stride == 1;
+  if (method == "lanewise") return narrow && !ungrouped;
+  if (method == "winograd") {
+    return p.Each(&Axis::stride) == Point{1, 1, 1} &&
+           (filter == Point{1, 3, 3} || filter == Point{1, 5, 5});
+  }
+  if (method == "depthwise") {
+    const bool turns =
+        isa != simd::Isa::kGeneric && p.groups > 1 && 4 % p.group_inputs == 0 && filter[2] <= 3;
+    return p.dtype != DType::kFloat64 && p.axes[2].stride <= 2 &&
+           p.group_inputs == p.group_outputs && (p.group_inputs == 1 || turns);
+  }
+  return true;
+}
+
+// Every pass by every method that takes the problem, on every instruction set, and by the planner.
+inline void CheckAllMethods(const Problem& problem, Data data = Data::kIntegers,
+                            const std::vector<int>& threads = {1, 7}) {
   VisitDType(problem.dtype, [&](auto zero) {
     for (const Pass pass : kPasses) {
       const PassTester<decltype(zero)> tester(problem, pass, data);
+      EXPECT_TRUE(tester.Check(Algorithm::kAuto, simd::SupportedIsas().back(), threads));
+      if (problem.input_elements() == 0 || problem.output_elements() == 0) continue;
       for (const simd::Isa isa : simd::SupportedIsas()) {
-        EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, threads)) << Describe(problem, pass);
-        tester.Check(Algorithm::kDepthwise, isa, threads);
-        tester.Check(Algorithm::kWinograd, isa, threads);
+        for (const Method& method : kMethods) {
+          EXPECT_TRUE(tester.Check(method, isa, threads) ||
+                      !MustServe(method.name, problem, pass, isa))
+              << method.name << " on " << Name(isa) << " declines " << Describe(problem, pass);
+        }
       }
     }
   });

@@ -43,7 +43,7 @@ TEST(Conv, SquareCases) {
             if (layer.pad >= filter || (filter - 1) * layer.dilation >= size + 2 * layer.pad) {
               return;
             }
-            CheckAllAlgorithms(*layer.ToProblem(), Data::kIntegers, {2});
+            CheckAllMethods(*layer.ToProblem(), Data::kIntegers, {2});
           });
         }
       }
@@ -54,7 +54,7 @@ TEST(Conv, SquareCases) {
 TEST(Conv, OblongCases) {
   for (const Shape& size : {Shape{7, 10}, {7, 54}, {31, 10}, {31, 54}}) {
     for (const Shape& filter : {Shape{1, 3}, {1, 7}, {5, 3}, {5, 7}}) {
-      CheckAllAlgorithms(*Layer{4, size, filter, 7, 7}.ToProblem());
+      CheckAllMethods(*Layer{4, size, filter, 7, 7}.ToProblem());
     }
   }
 }
@@ -69,7 +69,7 @@ TEST(Conv, DepthwiseCases) {
           layer.pad = choice[2];
           layer.groups = 32;
           const Problem problem = *layer.ToProblem();
-          if (batch * size < 1000) return CheckAllAlgorithms(problem, Data::kIntegers, {2});
+          if (batch * size < 1000) return CheckAllMethods(problem, Data::kIntegers, {2});
           for (const Pass pass : kPasses) {
             const PassTester<float> tester(problem, pass, Data::kIntegers);
             for (const Algorithm algorithm : {Algorithm::kGemm, Algorithm::kDepthwise}) {
@@ -97,21 +97,46 @@ TEST(Conv, ManyBlocks) {
                                      {5, {33, 33}, {3, 3}, 24, 24, 1, 6, 6},
                                      {1, {12, 12}, {3, 3}, 300, 200, 1, 1, 1, 2}};
   for (const Layer& layer : layers) {
-    CheckAllAlgorithms(*layer.ToProblem(), Data::kNormal, kThreadCounts);
+    CheckAllMethods(*layer.ToProblem(), Data::kNormal, kThreadCounts);
     for (const Layout layout : kLayouts) {
-      CheckAllAlgorithms(*layer.ToProblem(DType::kBFloat16, layout), Data::kNormal, {3});
+      CheckAllMethods(*layer.ToProblem(DType::kBFloat16, layout), Data::kNormal, {3});
     }
+  }
+}
+
+// Long filters, few channels, filters as large as their input, and taps that meet only padding.
+TEST(Conv, UnusualLayers) {
+  const std::vector<Layer> layers = {{2, {3000}, {251}, 1, 20},
+                                     {1, {9000}, {400}, 1, 35, 160},
+                                     {1, {40000}, {33}, 1, 1, 1, 16},
+                                     {3, {12, 50}, {5, 50}, 1, 20},
+                                     {2, {32, 48}, {16, 16}, 3, 24, 16},
+                                     {3, {7, 7}, {7, 7}, 190, 130},
+                                     {2, {20, 20}, {20, 20}, 50, 3},
+                                     {2, {1}, {1}, 9000, 70},
+                                     {2, {22, 90}, {22, 1}, 1, 10},
+                                     {1, {70, 70}, {24, 24}, 3, 1},
+                                     {2, {130, 131}, {4, 4}, 3, 8, 2, 1},
+                                     {2, {40, 45}, {11, 11}, 3, 3, 1, 0, 1, 3},
+                                     {1, {14, 30}, {31, 31}, 19, 19, 1, 15, 1, 19},
+                                     {3, {4, 4}, {31, 31}, 19, 19, 2, 15, 1, 19},
+                                     {9, {1, 1}, {3, 3}, 300, 250, 1, 1},
+                                     {1, {9, 9}, {3, 3}, 20, 24, 1, 12, 12}};
+  for (const Layer& layer : layers) {
+    CheckAllMethods(*layer.ToProblem());
+    CheckAllMethods(*layer.ToProblem(DType::kBFloat16), Data::kIntegers, {2});
+    CheckAllMethods(*layer.ToProblem(DType::kFloat64, Layout::kChannelsFirst), Data::kIntegers,
+                    {2});
   }
 }
 
 TEST(Conv, EveryTileShape) {
   for (int64_t outputs = 1; outputs <= 130; ++outputs) {
     const int64_t pixels = 1 + outputs * 7 % 23;
-    CheckAllAlgorithms(*Layer{1, {pixels}, {1}, 1 + outputs % 19, outputs}.ToProblem(),
-                       Data::kIntegers, {1});
-    CheckAllAlgorithms(
-        *Layer{1, {2, pixels}, {3, 3}, outputs, outputs, 1, 1, 1, outputs}.ToProblem(),
-        Data::kIntegers, {1});
+    CheckAllMethods(*Layer{1, {pixels}, {1}, 1 + outputs % 19, outputs}.ToProblem(),
+                    Data::kIntegers, {1});
+    CheckAllMethods(*Layer{1, {2, pixels}, {3, 3}, outputs, outputs, 1, 1, 1, outputs}.ToProblem(),
+                    Data::kIntegers, {1});
   }
 }
 
@@ -122,9 +147,8 @@ TEST(Conv, SmallLayersAtEveryThreadCount) {
                              {3, {37, 40}, {5, 5}, 3, 17, 2, 2},
                              {3, {30, 31}, {3, 3}, 37, 37, 1, 1, 1, 37},
                              {2, {19, 20}, {3, 3}, 36, 36, 1, 2, 2, 9}}) {
-    CheckAllAlgorithms(*layer.ToProblem(), Data::kNormal, kThreadCounts);
-    CheckAllAlgorithms(*layer.ToProblem(DType::kBFloat16, Layout::kChannelsFirst), Data::kNormal,
-                       {7});
+    CheckAllMethods(*layer.ToProblem(), Data::kNormal, kThreadCounts);
+    CheckAllMethods(*layer.ToProblem(DType::kBFloat16, Layout::kChannelsFirst), Data::kNormal, {7});
   }
 }
 
@@ -164,7 +188,7 @@ void CheckRandomProblems(int count, int64_t most_products) {
         problem->batch * problem->output_pixels() * problem->filter_elements() > most_products) {
       continue;
     }
-    CheckAllAlgorithms(*problem);
+    CheckAllMethods(*problem);
     if (testing::Test::HasFailure()) return;
     ++checked;
   }
@@ -180,7 +204,7 @@ TEST(Conv, EmptyProblemsWriteTheirWholeResult) {
                              {1, {4, 4}, {3, 3}, 0, 4},
                              {1, {4, 4}, {3, 3}, 3, 0}}) {
     for (const Layout layout : kLayouts) {
-      CheckAllAlgorithms(*layer.ToProblem(DType::kFloat32, layout));
+      CheckAllMethods(*layer.ToProblem(DType::kFloat32, layout));
     }
   }
 }
@@ -213,10 +237,12 @@ TEST(Conv, WorkspaceStaysBoundedOnLargeProblems) {
                                      {8, {7, 7}, {1, 1}, 50000, 30000},
                                      {4, {8192}, {8192}, 256, 256, 1, 4096, 1, 256},
                                      {1, {128, 128}, {101, 101}, 128, 128, 1, 50, 1, 128},
-                                     {2, {128, 128, 128}, {5, 5, 5}, 320, 320, 2}};
+                                     {2, {128, 128, 128}, {5, 5, 5}, 320, 320, 2},
+                                     {2, {64, 64}, {64, 64}, 1024, 4},
+                                     {2, {70, 70}, {64, 64}, 1024, 4}};
   for (const Layer& layer : layers) {
     for (const DType dtype : kDTypes) {
-      const Problem problem = *layer.ToProblem(dtype);
+      const Problem problem = *layer.ToProblem(dtype, kLayouts[dtype == DType::kFloat16]);
       for (const Pass pass : kPasses) {
         for (const int threads : {1, 2, 64}) {
           const auto plan =

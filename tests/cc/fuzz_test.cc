@@ -144,7 +144,6 @@ TEST_F(Fuzz, Epilogues) {
     if (!problem.ok()) continue;
     ++valid;
     EXPECT_EQ(problem->outer * problem->channels * problem->inner, Elements(gradient));
-    EXPECT_GE(EpilogueWorkspaceBytes(*problem), 0);
   }
 }
 

@@ -83,11 +83,6 @@ def test_the_most_elements(op):
             "the strides multiply to more than 16384",
         ),
         (
-            ([1, 2**15, 1], [2**12 - 2, 1, 1], 2**14),
-            ([1, 2**15, 1], [2**12 + 1, 1, 1], 2**14),
-            "the strides and the filter's sizes multiply to more than 67108864",
-        ),
-        (
             ([1, 1, 1], [1, 1, 2**10], 1),
             ([1, 1, 1], [1, 1, 2**24 + 1], 1),
             "a group has more than 16777216 channels",
@@ -142,7 +137,7 @@ def check_outputs_that_do_not_fit():
 
 
 def check_scratch_that_does_not_fit():
-    x, w = tf.ones([2, 64, 64, 128]), tf.ones([3, 3, 128, 128])
+    x, w = tf.ones([2, 64, 64, 128]), tf.random.normal([3, 3, 128, 128])
     plan = tfops.explain(x.shape, w.shape, 1, "SAME")
     for call, result, one in (
         (lambda: tfops.conv2d(x, w, 1, "SAME"), x, plan.forward),

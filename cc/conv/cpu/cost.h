@@ -25,6 +25,17 @@ inline double ProductCycles(double depth, int64_t vectors_wide) {
   return (depth + 8) * (vectors_wide == 1 ? 0.65 : 0.5);
 }
 
+// The pixels that a correlation computes, and the mean number of taps that each of them sums.
+inline double Targets(const Problem& problem, Pass pass) {
+  return Times(problem.batch,
+               pass == Pass::kInputGradient ? problem.input_pixels() : problem.output_pixels());
+}
+inline double TapsPerTarget(const Problem& problem, Pass pass) {
+  const Point stride = problem.Each(&Axis::stride);
+  return Times(problem.taps()) /
+         (pass == Pass::kInputGradient ? Times(stride[0], stride[1], stride[2]) : 1);
+}
+
 }  // namespace tfops::conv
 
 #endif  // TFOPS_CC_CONV_CPU_COST_H_

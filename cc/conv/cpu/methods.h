@@ -17,8 +17,8 @@ using CostFunction = Result<double>(const Problem& problem, Pass pass, simd::Isa
 using PlanFunction = Result<std::unique_ptr<Plan>>(const Problem& problem, Pass pass,
                                                    const Machine& machine);
 
-CostFunction GemmCost, DepthwiseCost, LanewiseCost, WinogradCost;
-PlanFunction PlanGemm, PlanDepthwise, PlanLanewise, PlanWinograd;
+CostFunction GemmCost, ScatterCost, NarrowCost, DepthwiseCost, LanewiseCost, WinogradCost;
+PlanFunction PlanGemm, PlanScatter, PlanDepthwise, PlanLanewise, PlanWinograd;
 
 struct Method {
   const char* name;
@@ -30,7 +30,10 @@ struct Method {
 // The earlier one wins a tie.
 inline constexpr std::array kMethods = {
     Method{"gemm", Algorithm::kGemm, GemmCost, PlanGemm},
+    Method{"scatter", Algorithm::kGemm, ScatterCost, PlanScatter},
+    Method{"narrow", Algorithm::kGemm, NarrowCost, PlanLanewise},
     Method{"depthwise", Algorithm::kDepthwise, DepthwiseCost, PlanDepthwise},
+    Method{"lanewise", Algorithm::kDepthwise, LanewiseCost, PlanLanewise},
     Method{"winograd", Algorithm::kWinograd, WinogradCost, PlanWinograd},
 };
 

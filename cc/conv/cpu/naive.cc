@@ -92,7 +92,6 @@ void Forward(const Problem& p, const Operands& operands, Executor& executor) {
   const auto x = Inputs(static_cast<const T*>(operands.first), p);
   const auto w = Filter(static_cast<const T*>(operands.second), p);
   const auto y = Outputs(static_cast<T*>(operands.result), p);
-  const VectorView<const T> bias(operands.epilogue.As<T>().bias, {p.output_channels()});
   const Point taps = p.input_elements() > 0 ? p.Each(&Axis::filter) : Point{};
 
   executor.ParallelFor(p.batch * p.output_channels(), [&](int64_t task, int) {
@@ -100,7 +99,8 @@ void Forward(const Problem& p, const Operands& operands, Executor& executor) {
     const int64_t k = task % p.output_channels();
     const int64_t first_c = k / p.group_outputs * p.group_inputs;
     ForEachPoint(p.Each(&Axis::output), [&](const Point& out) {
-      double sum = bias.data() != nullptr ? Widen(bias(k)) : 0;
+      const auto [bias, activation] = operands.epilogue.As<T>();
+      double sum = bias != nullptr ? Widen(VectorView<const T>(bias, {p.output_channels()})(k)) : 0;
       ForEachPoint(taps, [&](const Point& tap) {
         Point in;
         if (!FindInput(p, out, tap, in)) return;
@@ -108,7 +108,7 @@ void Forward(const Problem& p, const Operands& operands, Executor& executor) {
           sum += Widen(x(n, in, first_c + c)) * Widen(w(tap, c, k));
         }
       });
-      y(n, out, k) = Round<T>(Activate(operands.epilogue.activation, sum));
+      y(n, out, k) = Round<T>(Activate(activation, sum));
     });
   });
 }

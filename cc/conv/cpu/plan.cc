@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "cc/base/integer.h"
+#include "cc/conv/cpu/cropped_filter.h"
 #include "cc/conv/cpu/methods.h"
 #include "cc/conv/cpu/naive.h"
+#include "cc/conv/cpu/reshape.h"
 #include "cc/conv/phase.h"
 
 namespace tfops::conv {
@@ -26,23 +28,11 @@ class NaivePlan final : public Plan {
   Pass pass_;
 };
 
-// When every pixel maps to itself, the problem is a plain GEMM: its pixels form one long row.
-Problem FlattenPointwise(Problem problem) {
-  for (const Axis& axis : problem.axes) {
-    if (axis.filter != 1 || axis.stride != 1 || axis.output != axis.input) return problem;
-  }
-  Axis row;
-  row.input = problem.input_pixels();
-  if (problem.layout == Layout::kChannelsLast) row.input *= std::exchange(problem.batch, 1);
-  row.output = row.input;
-  problem.axes = {Axis{}, Axis{}, row};
-  return problem;
-}
+constexpr int64_t kMostChannels = int64_t{1} << 24;
 
 // Limits that all methods share. They keep planning quick and its arithmetic in range.
 Status CheckLimits(const Problem& problem, Pass pass) {
   constexpr int64_t kMostPhases = int64_t{1} << 14;
-  constexpr int64_t kMostChannels = int64_t{1} << 24;
   if (CountPhases(problem, pass) > kMostPhases) {
     return Error("the strides multiply to more than ", kMostPhases);
   }
@@ -52,12 +42,19 @@ Status CheckLimits(const Problem& problem, Pass pass) {
   return {};
 }
 
+// A sleeping thread takes tens of microseconds to wake, so each must have about that much to do.
+Machine SizedFor(double cycles, Machine machine) {
+  constexpr double kLeastCycles = 60000;
+  machine.threads = static_cast<int>(std::clamp<double>(cycles / kLeastCycles, 1, machine.threads));
+  return machine;
+}
+
 bool Allows(Algorithm requested, Algorithm algorithm) {
   if (requested == Algorithm::kDirect) return algorithm != Algorithm::kWinograd;
   return requested == Algorithm::kAuto || requested == algorithm;
 }
 
-// If every allowed method declines, the reason of the first.
+// If every allowed method declines, the reason of the last to do so.
 Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Algorithm requested,
                                            const Machine& machine) {
   TFOPS_RETURN_IF_ERROR(CheckLimits(problem, pass));
@@ -67,11 +64,11 @@ Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Al
     if (!Allows(requested, method.algorithm)) continue;
     const Result<double> cost = method.cost(problem, pass, machine.isa);
     if (cost.ok()) candidates.emplace_back(*cost, &method);
-    if (refusal.ok()) refusal = cost.status();
+    refusal = cost.status();
   }
   std::sort(candidates.begin(), candidates.end());
   for (const auto& [cost, method] : candidates) {
-    Result<std::unique_ptr<Plan>> plan = method->plan(problem, pass, machine);
+    Result<std::unique_ptr<Plan>> plan = method->plan(problem, pass, SizedFor(cost, machine));
     if (plan.ok()) {
       (*plan)->set_algorithm(method->algorithm);
       return plan;
@@ -79,6 +76,20 @@ Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Al
     refusal = plan.status();
   }
   return refusal;
+}
+
+Result<std::unique_ptr<Plan>> PlanSimplified(const Problem& problem, Pass pass, Algorithm requested,
+                                             const Machine& machine) {
+  // These two are asked for because of the filter's shape, so it stays as it is.
+  if (requested == Algorithm::kWinograd || requested == Algorithm::kDepthwise) {
+    return PlanCheapest(FlattenPointwise(problem), pass, requested, machine);
+  }
+  const std::optional<CroppedFilter> cropped = CropFilter(problem);
+  const Problem folded = FoldWindows(cropped ? cropped->problem : problem, kMostChannels);
+  Result<std::unique_ptr<Plan>> plan =
+      PlanCheapest(FlattenPointwise(folded), pass, requested, machine);
+  if (!plan.ok() || !cropped) return plan;
+  return WithWholeFilter(problem, pass, *cropped, *std::move(plan));
 }
 
 }  // namespace
@@ -92,8 +103,7 @@ Result<std::unique_ptr<Plan>> MakePlan(const Problem& problem, Pass pass, Algori
   // An empty problem has nothing to sum, whatever was requested.
   if (requested != Algorithm::kNaive && problem.input_elements() > 0 &&
       problem.output_elements() > 0) {
-    Result<std::unique_ptr<Plan>> plan =
-        PlanCheapest(FlattenPointwise(problem), pass, requested, machine);
+    Result<std::unique_ptr<Plan>> plan = PlanSimplified(problem, pass, requested, machine);
     if (plan.ok()) return plan;
     if (requested != Algorithm::kAuto && requested != Algorithm::kDirect) {
       return Error("algorithm '", Name(requested),

@@ -36,6 +36,7 @@ class RowSlider {
 
   const DepthwiseKernels& kernels() const { return kernels_; }
   int64_t turns() const { return turns_; }
+  int64_t pitch() const { return pitch_; }
   int64_t groups() const { return groups_; }
   int64_t FilterElements(const Phase& phase) const {
     return Volume(phase.taps()) * turns_ * pitch_;
@@ -61,16 +62,18 @@ class RowSlider {
     }
   }
 
-  // Calls visit(slide, target row) for each row of targets.
+  // Calls visit(slide, target row, taps) for each row of targets, and each part of a filter row.
   template <typename Target, typename Visit>
   void ForEachRow(const Phase& phase, const Block& block, const BoxPatches<Target>& boxes,
                   RowPair* pairs, Visit visit) const {
+    const int64_t part = EvenPart(phase.axes[2].taps, kMostRowTaps);
     for (const auto& [source, target, margin] : boxes) {
       Slide slide = {phase.axes[2].taps,
                      phase.axes[2].stride,
                      turns_,
                      block.groups.size() * turns_,
                      pitch_,
+                     phase.axes[2].taps,
                      pairs,
                      0,
                      source.pitch[2],
@@ -91,7 +94,12 @@ class RowSlider {
                                            i * phase.axes[1].taps + j};
             }
           }
-          visit(slide, target.At({d, h, 0}));
+          for (int64_t tap = 0; tap < slide.filter_taps; tap += part) {
+            slide.taps = std::min(part, slide.filter_taps - tap);
+            slide.margin = margin[2] - tap;
+            slide.accumulate = tap > 0;
+            visit(slide, target.At({d, h, 0}), Range{tap, tap + slide.taps});
+          }
         }
       }
     }
@@ -125,6 +133,10 @@ class DepthwiseCorrelator final : public Correlator<float> {
             int64_t, float* piece) const override {
     std::array<float, kBlockChannels> weights;
     for (int64_t tap = 0; tap < Volume(phase.taps()); ++tap) {
+      if (slider_.turns() == 1) {
+        filter.ReadAcrossGroups(tap, groups, 0, targets, piece + tap * slider_.pitch(), 0);
+        continue;
+      }
       for (int64_t source = 0; source < slider_.turns(); ++source) {
         filter.ReadAcrossGroups(tap, groups, source, targets, weights.data(), groups.size());
         slider_.ForEachWeight(phase.axes[2].taps, tap, source, groups.size(),
@@ -139,10 +151,14 @@ class DepthwiseCorrelator final : public Correlator<float> {
 
   void Correlate(const CorrelationTask<float>& task) const override {
     const float* filter = task.filter(task.block.targets, 0);
-    slider_.ForEachRow(task.bundles.phase(), task.block, task.boxes,
-                       Slot<RowPair>().In(task.scratch), [&](const Slide& slide, float* target) {
-                         slider_.kernels().correlate(slide, filter, task.epilogue, target);
-                       });
+    slider_.ForEachRow(
+        task.bundles.phase(), task.block, task.boxes, Slot<RowPair>().In(task.scratch),
+        [&](const Slide& slide, float* target, Range taps) {
+          const bool last = taps.end == slide.filter_taps;
+          slider_.kernels().correlate(
+              slide, filter + taps.begin * slide.filter_pitch,
+              {task.epilogue.bias, last ? task.epilogue.activation : Activation::kNone}, target);
+        });
   }
 
  private:
@@ -174,8 +190,9 @@ class DepthwiseReducer final : public Reducer<float> {
     float* sums = buffers.sums.In(task.scratch);
     if (first) std::fill_n(sums, slider_.FilterElements(phase), 0.0f);
     slider_.ForEachRow(phase, task.block, boxes, buffers.pairs.In(task.scratch),
-                       [&](const Slide& slide, const float* target) {
-                         slider_.kernels().reduce(slide, target, sums);
+                       [&](const Slide& slide, const float* target, Range taps) {
+                         slider_.kernels().reduce(slide, target,
+                                                  sums + taps.begin * slide.filter_pitch);
                        });
   }
 
@@ -212,18 +229,16 @@ bool FitsRowKernels(const Problem& problem, simd::Isa isa) {
   const int64_t turns = problem.group_inputs;
   const int64_t most_turns = simd::KernelsFor<DepthwiseKernels>(isa).most_turns;
   const Axis& row = problem.axes[2];
-  return problem.dtype != DType::kFloat64 && turns == problem.group_outputs &&
-         most_turns % turns == 0 && row.stride <= kMostRowStride &&
-         row.filter <= (turns == 1 ? kMostRowTaps : kMostTurnedTaps);
+  return problem.dtype != DType::kFloat64 && (problem.groups > 1 || turns == 1) &&
+         turns == problem.group_outputs && most_turns % turns == 0 &&
+         row.stride <= kMostRowStride && (turns == 1 || row.filter <= kMostTurnedTaps) &&
+         problem.taps() <= kMostChainTerms;
 }
 
 }  // namespace
 
-Result<double> DepthwiseCost(const Problem& problem, Pass pass, simd::Isa isa) {
-  if (problem.groups == 1 && problem.group_inputs > 1) {
-    return Error("it needs groups, and all ", problem.group_inputs, " input channels are in one");
-  }
-  if (!FitsRowKernels(problem, isa)) return LanewiseCost(problem, pass, isa);
+Result<double> DepthwiseCost(const Problem& problem, Pass, simd::Isa isa) {
+  if (!FitsRowKernels(problem, isa)) return Error("its row kernels do not take this shape");
   const int64_t vectors = CeilDiv(problem.output_channels(), VectorLanes(problem, isa));
   return Times(problem.batch, problem.output_pixels(), vectors,
                ProductCycles(Times(problem.taps(), problem.group_inputs), 2));
@@ -231,7 +246,6 @@ Result<double> DepthwiseCost(const Problem& problem, Pass pass, simd::Isa isa) {
 
 Result<std::unique_ptr<Plan>> PlanDepthwise(const Problem& problem, Pass pass,
                                             const Machine& machine) {
-  if (!FitsRowKernels(problem, machine.isa)) return PlanLanewise(problem, pass, machine);
   if (pass == Pass::kFilterGradient) {
     return MakeReductionPlan<float>(problem, machine,
                                     std::make_unique<DepthwiseReducer>(problem, machine.isa));

@@ -14,7 +14,8 @@
 
 namespace tfops::conv {
 
-// Each size is a kernel of its own, so these stop where networks do.
+// Each size is a kernel of its own, so these stop where most networks do. A longer row of the
+// filter is cut into several slides.
 inline constexpr int kMostRowTaps = 9;
 inline constexpr int kMostTurnedTaps = 3;
 inline constexpr int kMostRowStride = 2;
@@ -33,14 +34,16 @@ struct Slide {
   int64_t turns;
   int64_t channels;
   int64_t filter_pitch;  // From one tap to the next.
+  int64_t filter_taps;   // In a whole row of the filter.
 
   const RowPair* pairs;
   int64_t pair_count;
   int64_t source_pitch;
   int64_t source_width;
-  int64_t margin;  // The pixels of padding before the source.
+  int64_t margin;  // The pixels of padding before the source; may be negative.
   int64_t target_pitch;
   int64_t target_width;
+  bool accumulate = false;  // Starts from what the target holds, in place of the bias.
 };
 
 struct DepthwiseKernels {

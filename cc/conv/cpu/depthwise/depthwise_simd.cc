@@ -53,6 +53,14 @@ class Columns {
   LanePartners partners_;
 };
 
+[[gnu::noinline]] void LoadTile(const Slide& s, const Tile& tile, const float* target, V* pixels) {
+  const float* from = target + tile.target + tile.channel;
+  const int64_t lanes = s.channels - tile.channel;
+  for (int64_t pixel = 0; pixel < tile.pixels; ++pixel, from += s.target_pitch) {
+    pixels[pixel] = lanes < kLanes<float> ? LoadFirst(from, lanes) : Load(from);
+  }
+}
+
 template <int kTaps, int kStride, bool kTurned>
 struct Kernel {
   static constexpr int kPixels = TilePixels(kTaps);
@@ -64,10 +72,16 @@ struct Kernel {
     const V bias = epilogue.bias != nullptr ? Load(epilogue.bias + tile.channel) : V{};
     TFOPS_UNROLL
     for (V& sum : sums[0]) sum = bias;
+    if (!kTurned && s.accumulate) {
+      V held[kPixels] = {};
+      LoadTile(s, tile, target, held);
+      TFOPS_UNROLL
+      for (int pixel = 0; pixel < kPixels; ++pixel) sums[0][pixel] = held[pixel];
+    }
 
     for (const RowPair* pair = s.pairs; pair != s.pairs + s.pair_count; ++pair) {
       const float* next =
-          filter + pair->filter_row * s.turns * kTaps * s.filter_pitch + tile.channel;
+          filter + pair->filter_row * s.turns * s.filter_taps * s.filter_pitch + tile.channel;
       for (int64_t turn = 0; turn < (kTurned ? s.turns : 1); ++turn) {
         V taps[kTaps];
         TFOPS_UNROLL
@@ -123,7 +137,8 @@ struct Kernel {
     }
 
     for (const RowPair* pair = s.pairs; pair != s.pairs + s.pair_count; ++pair) {
-      float* next = filter + pair->filter_row * s.turns * kTaps * s.filter_pitch + tile.channel;
+      float* next =
+          filter + pair->filter_row * s.turns * s.filter_taps * s.filter_pitch + tile.channel;
       for (int64_t turn = 0; turn < (kTurned ? s.turns : 1); ++turn) {
         V sums[kTaps] = {};
         V window[kReach];

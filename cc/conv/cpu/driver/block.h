@@ -17,6 +17,9 @@ inline constexpr int64_t kMostScratchBytes = 6 * kMiB;
 // To stay well inside that, a block of groups keeps its filter and one window to this size each.
 inline constexpr int64_t kMostWindowElements = 128 * kKiB;
 
+// A longer chain of float32 additions would come too near the error bound.
+inline constexpr int64_t kMostChainTerms = 64 * kKiB;
+
 // The channels that a pass reads and writes in each group. Only the input gradient swaps them.
 struct Channels {
   Channels(const Problem& problem, Pass pass)

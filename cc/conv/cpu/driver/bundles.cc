@@ -5,12 +5,16 @@
 namespace tfops::conv {
 namespace {
 
-// Whole rows where they fit, since they are contiguous, but tall enough that the rows shared with
-// the next box add at most half to what is staged.
+// Whole rows where they fit, since they are contiguous. A box is also tall enough that the rows it
+// shares with the next add at most half to what is staged, unless that leaves rows too short for
+// the kernels' tiles.
 Point ChooseBox(const Phase& phase, int64_t pixels, const Point& granule) {
+  constexpr int64_t kShortestRow = 28;
   const Point lattice = phase.LatticeSize();
   const int64_t shared_rows = CeilDiv(phase.axes[1].taps, phase.axes[1].stride) - 1;
-  const int64_t least_rows = std::min(std::max(2 * shared_rows, granule[1]), lattice[1]);
+  const int64_t wanted_rows =
+      std::min(2 * shared_rows, pixels / std::max(kShortestRow, 4 * granule[2]));
+  const int64_t least_rows = std::min(std::max(wanted_rows, granule[1]), lattice[1]);
   Point box;
   box[2] = EvenPart(lattice[2], pixels / least_rows, granule[2]);
   box[1] = EvenPart(lattice[1], pixels / box[2], granule[1]);

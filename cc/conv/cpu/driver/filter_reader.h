@@ -29,6 +29,11 @@ class FilterReader {
                     pitch);
   }
 
+  // In the forward pass, for a filter of one tap and group that is stored as T.
+  const T* InPlace(int64_t source, int64_t target) const {
+    return static_cast<const T*>(filter_) + Offset(0, 0, source, target);
+  }
+
   void Anticipate(int64_t tap, int64_t group, Range sources, Range targets,
                   Lookahead& lookahead) const {
     const int64_t offset = Offset(tap, group, sources.begin, targets.begin);

@@ -15,12 +15,12 @@ void Lookahead::Add(const std::byte* first, int64_t rows, int64_t pitch, int64_t
   const bool aligned = (reinterpret_cast<uintptr_t>(first) | pitch) % kCacheLineBytes == 0;
   const int64_t lines = CeilDiv(bytes, kCacheLineBytes) + (aligned ? 0 : 1);
   // Bursts run along the rows, or across them where that makes longer ones.
-  const bool across = lines < std::min(rows, kInterval);
-  for (int64_t row = 0; row < rows; row += across ? kInterval : 1) {
-    for (int64_t line = 0; line < lines; line += across ? 1 : kInterval) {
+  const bool across = lines < std::min(rows, kBurstLines);
+  for (int64_t row = 0; row < rows; row += across ? kBurstLines : 1) {
+    for (int64_t line = 0; line < lines; line += across ? 1 : kBurstLines) {
       if (end_ == bursts_.data() + bursts_.size()) return;
       *end_++ = {first + row * pitch + line * kCacheLineBytes, across ? pitch : kCacheLineBytes,
-                 std::min(kInterval, across ? rows - row : lines - line)};
+                 std::min(kBurstLines, across ? rows - row : lines - line)};
     }
   }
 }

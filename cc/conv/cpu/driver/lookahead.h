@@ -14,9 +14,8 @@ namespace tfops::conv {
 
 class Lookahead {
  public:
-  // A product calls Step once in this many steps of its sum. About a line a step keeps up with
-  // memory, and 16 lines do not fill the core's miss queue.
-  static constexpr int64_t kInterval = 16;
+  // In a burst. More would fill the core's queue of misses, and stall it.
+  static constexpr int64_t kBurstLines = 16;
 
   Lookahead() {}  // Not `= default`, under which `{}` would clear the whole queue.
   Lookahead(const Lookahead&) = delete;

@@ -12,6 +12,17 @@ constexpr int64_t kMostSplits = 64;
 // The splits are added in runs that stay in L1.
 constexpr int64_t kRunElements = 1024;
 
+// At -O2, GCC vectorises only a loop whose length it knows.
+template <typename T>
+void Add(const T* __restrict terms, T* __restrict sums, int64_t count) {
+  constexpr int64_t kStep = 16;
+  int64_t i = 0;
+  for (; i + kStep <= count; i += kStep) {
+    for (int64_t j = 0; j < kStep; ++j) sums[i + j] += terms[i + j];
+  }
+  for (; i < count; ++i) sums[i] += terms[i];
+}
+
 template <typename T>
 class ReductionPlan final : public Plan {
  public:
@@ -121,9 +132,9 @@ class ReductionPlan final : public Plan {
                       DensePitch(bundles_.source_size(), Pitch(input_channels.size()))};
     Patch<T> gradient = {scratch_.gradients.In(scratch), {}, {}};
     const bool clipped = blocking_.staging == Staging::kClipped;
-    // A lone box has no pitch to share. Groups start their vectors anywhere, so could overrun.
-    const bool lone = blocking_.staging == Staging::kPaddedUnlessPointwise && boxes.size() == 1 &&
-                      problem_.groups == 1;
+    const bool may_alias = blocking_.staging == Staging::kPaddedUnlessPointwise;
+    // The sources of a bundle must be one array with one pitch, which a lone box always is.
+    const bool lone = may_alias && boxes.size() == 1;
 
     BoxPatch<const T>* patches = scratch_.patches.In(scratch);
     int64_t count = 0;
@@ -139,9 +150,8 @@ class ReductionPlan final : public Plan {
       patch.source = inputs_.Fetch(
           operands.first, box.source, input_channels,
           clipped || (lone && problem_.taps() == 1 && inputs_.IsCompactRun(box.source)), input);
-      patch.target =
-          gradients_.Fetch(operands.second, box.target, output_channels,
-                           clipped || (lone && gradients_.IsCompactRun(box.target)), gradient);
+      patch.target = gradients_.Fetch(operands.second, box.target, output_channels,
+                                      clipped || may_alias, gradient);
     }
     return {patches, count};
   }
@@ -193,17 +203,10 @@ class ReductionPlan final : public Plan {
   }
 
   void AddSplits(Range run, T* partials, void* result) const {
-    T* __restrict sums = partials + run.begin;
+    T* sums = partials + run.begin;
     for (int64_t split = 1; split < splits_; ++split) {
-      const T* __restrict terms = partials + split * problem_.filter_elements() + run.begin;
-      // At -O2, GCC vectorises only a loop whose length it knows.
-      constexpr int64_t kStep = 16;
-      int64_t i = 0;
-      for (; i + kStep <= run.size(); i += kStep) {
-#pragma GCC ivdep
-        for (int64_t j = 0; j < kStep; ++j) sums[i + j] += terms[i + j];
-      }
-      for (; i < run.size(); ++i) sums[i] += terms[i];
+      const T* terms = partials + split * problem_.filter_elements() + run.begin;
+      Add(terms, sums, run.size());
     }
     to_result_.Store(sums, 0, result, {run.begin, 1, 0, run.size(), 1});
   }

@@ -83,7 +83,7 @@ class Reducer {
   virtual ReductionBlocking blocking() const = 0;
   virtual int64_t ScratchBytes(const Bundles& bundles, const BlockSize& most) const = 0;
 
-  // The targets are the output gradient. Unless they are clipped, their pixels follow each other
+  // The targets are the output gradient. Under kPadded and kDense, their pixels follow each other
   // without a break from box to box.
   virtual void Accumulate(const ReductionTask& task, const BoxPatches<const T>& boxes,
                           bool first) const = 0;

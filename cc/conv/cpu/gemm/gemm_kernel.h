@@ -1,7 +1,7 @@
 // The two register-tiled products on which all three passes of every fast algorithm run.
 //
-// A is never laid out as a matrix. Its element (m, k) is a[m][depth_offsets[k]]: one pointer for
-// each row, and one table of offsets for all rows. With pixels as rows and taps as offsets that is
+// A is never laid out as a matrix. Its element (m, k) is a[m][offset of k]: one pointer for each
+// row, and one list of offsets for all rows. With pixels as rows and taps as offsets that is
 // a convolution; with taps as rows and pixels as offsets it is the filter gradient.
 //
 // Each element of C is one chain of multiply-adds in order of k, whatever tile it falls in.
@@ -16,15 +16,19 @@
 
 namespace tfops::conv {
 
+// The offsets first, first + step, and so on. A loop that counts them needs no load to find them.
+struct Stretch {
+  int32_t first;
+  int32_t count;  // At least 1.
+};
+
 template <typename T>
 struct Product {
   int64_t rows;
   int64_t columns;
-  int64_t depth;
 
   const T* const* a;
   int64_t a_offset = 0;  // Added to every row's pointer, as is c_offset.
-  const int32_t* depth_offsets;
 
   const T* b;
   int64_t b_step;   // From one k to the next.
@@ -40,8 +44,11 @@ struct Product {
 // read to the end of its last vector.
 template <typename T>
 struct Gemm : Product<T> {
+  const Stretch* stretches;
+  int64_t stretch_count;
+  int64_t a_step = 1;
   int64_t panel_width;
-  Lookahead* lookahead;
+  Lookahead* lookahead;  // Stepped once for each stretch of each tile.
 };
 
 // As above, but each element is itself a row of `lanes` values, multiplied lane by lane: one small
@@ -49,9 +56,15 @@ struct Gemm : Product<T> {
 // their last vector, and C is written exactly. The bias has the shape of one k of B.
 template <typename T>
 struct LanewiseGemm : Product<T> {
+  int64_t depth;
+  const int32_t* depth_offsets;
   int64_t lanes;
   int64_t c_pitch;  // From one column to the next.
 };
+
+// KC, the most terms that a product should sum in one call. A panel of 64-byte rows then takes half
+// of a 32 KiB L1. It sets the order of a long sum, so it is the same on every machine.
+inline constexpr int64_t kSliceDepth = 256;
 
 inline constexpr int64_t kWidestPanelColumns = 64;  // In any instruction set.
 
@@ -73,6 +86,20 @@ struct GemmKernels {
   template <simd::Isa>
   static const GemmKernels& For();
 };
+
+// The panel that covers `columns` in the fewest cycles. One vector wide, a tile waits on its loads;
+// wider than best_panel, it is no faster, but may divide the columns better.
+template <typename T>
+int64_t ChoosePanelWidth(const GemmKernels<T>& kernels, int64_t columns) {
+  const int64_t vectors = CeilDiv(columns, kernels.vector_lanes);
+  int64_t width = kernels.best_panel;
+  if (vectors % width == 1 && vectors < 8 * width) {
+    for (int64_t other = 2; other <= kernels.widest_panel; ++other) {
+      if (vectors % other != 1) width = other;
+    }
+  }
+  return (vectors < width ? vectors : width) * kernels.vector_lanes;
+}
 
 }  // namespace tfops::conv
 

@@ -96,14 +96,13 @@ template <typename T, int kRows, int kVectors, bool kPairs>
     Vec<T> sums[kRows][kVectors] = {};
     const T* b = panel;
     const int64_t b_step = g.b_step;
-    const int32_t* offset = g.depth_offsets;
-    const int32_t* const end = offset + g.depth;
+    const int64_t a_step = g.a_step;
+    const Stretch* stretch = g.stretches;
     do {
       g.lookahead->Step();
-      const int32_t* const pause =
-          end - offset > Lookahead::kInterval ? offset + Lookahead::kInterval : end;
+      int64_t k = stretch->first;
+      const int64_t end = k + stretch->count * a_step;
       do {
-        const int64_t k = *offset;
         Vec<T> b_row[kVectors];
         TFOPS_UNROLL
         for (int v = 0; v < kVectors; ++v) b_row[v] = Load(b + v * kLanes<T>);
@@ -116,8 +115,9 @@ template <typename T, int kRows, int kVectors, bool kPairs>
           }
         }
         b += b_step;
-      } while (++offset != pause);
-    } while (offset != end);
+        k += a_step;
+      } while (k != end);
+    } while (++stretch != g.stretches + g.stretch_count);
 
     if (last_lanes >= kLanes<T>) {
       StoreTile<kVectors>(g, sums, row, c_offset, kLanes<T>, column, kLanes<T>, 0);

@@ -3,7 +3,6 @@
 // back, so transformed tiles never leave the caches.
 #include <algorithm>
 #include <memory>
-#include <numeric>
 
 #include "cc/base/workspace.h"
 #include "cc/conv/cpu/driver/plan_with.h"
@@ -143,8 +142,6 @@ class WinogradCorrelator final : public Correlator<T> {
     const Buffers buffers(*this, task.bundles);
     const T** a = buffers.a.In(task.scratch);
     T** c = buffers.c.In(task.scratch);
-    int32_t* offsets = buffers.offsets.In(task.scratch);
-    std::iota(offsets, offsets + slice_, 0);
     const int64_t slices = CeilDiv(channels_.sources, slice_);
     const int64_t slice_pitch = transforms_.positions() * buffers.inputs.position_pitch;
 
@@ -169,7 +166,9 @@ class WinogradCorrelator final : public Correlator<T> {
     gemm.rows = tiles;
     gemm.a = a;
     gemm.c = c;
-    gemm.depth_offsets = offsets;
+    Stretch terms = {};
+    gemm.stretches = &terms;
+    gemm.stretch_count = 1;
     gemm.lookahead = &task.lookahead;
     gemm.b_step = gemm.panel_width = panel_;
     gemm.b_pitch = slice_ * panel_;
@@ -177,7 +176,7 @@ class WinogradCorrelator final : public Correlator<T> {
       const Range targets = {first, std::min(first + chunk_, block.targets.end)};
       gemm.columns = targets.size();
       for (int64_t source = 0; source < channels_.sources; source += slice_) {
-        gemm.depth = std::min(slice_, channels_.sources - source);
+        terms.count = static_cast<int32_t>(std::min(slice_, channels_.sources - source));
         gemm.accumulate = source > 0;
         const T* piece = task.filter(targets, source / slice_);
         if (task.unpacked != nullptr) {
@@ -207,8 +206,7 @@ class WinogradCorrelator final : public Correlator<T> {
                  self.groups_ * self.slice_),
           products(layout, self.transforms_.positions(), tiles, self.groups_ * self.chunk_),
           a(layout.Reserve<const T*>(tiles)),
-          c(layout.Reserve<T*>(tiles)),
-          offsets(layout.Reserve<int32_t>(self.slice_)) {}
+          c(layout.Reserve<T*>(tiles)) {}
 
     WorkspaceLayout layout;
     int64_t tiles;
@@ -216,7 +214,6 @@ class WinogradCorrelator final : public Correlator<T> {
     Matrices<T> products;
     Slot<const T*> a;
     Slot<T*> c;
-    Slot<int32_t> offsets;
   };
 
   const Cut& cut() const { return small_ ? kSmallFilterCut : kLargeFilterCut; }
@@ -295,15 +292,13 @@ class WinogradReducer final : public Reducer<T> {
     T* gradients = buffers.gradients.slot.In(task.scratch);
     const T** a = buffers.a.In(task.scratch);
     T** c = buffers.c.In(task.scratch);
-    int32_t* offsets = buffers.offsets.In(task.scratch);
 
     int64_t tiles = 0;
     for (const BoxPatch<const T>& box : boxes) {
       ForEachTile(box.target.size, transforms_.outputs, [&](const Point& at) {
-        offsets[tiles] = static_cast<int32_t>(tiles * buffers.inputs.row_pitch);
         transforms_.from_input(
             SquareAt(box.source, at, transforms_.outputs, transforms_.inputs(), box.margin),
-            block.groups.size() * block.sources.size(), inputs + offsets[tiles],
+            block.groups.size() * block.sources.size(), inputs + tiles * buffers.inputs.row_pitch,
             buffers.inputs.position_pitch);
         transforms_.from_output_gradient(
             SquareAt(box.target, at, transforms_.outputs, transforms_.outputs),
@@ -320,10 +315,12 @@ class WinogradReducer final : public Reducer<T> {
     Gemm<T> gemm;
     gemm.rows = block.sources.size();
     gemm.columns = block.targets.size();
-    gemm.depth = tiles;
     gemm.a = a;
     gemm.c = c;
-    gemm.depth_offsets = offsets;
+    const Stretch terms = {0, static_cast<int32_t>(tiles)};
+    gemm.stretches = &terms;
+    gemm.stretch_count = 1;
+    gemm.a_step = buffers.inputs.row_pitch;
     gemm.b_step = buffers.gradients.row_pitch;
     gemm.lookahead = task.lookahead;
     gemm.b_pitch = gemm.panel_width = ChoosePanelWidth(kernels_, gemm.columns);
@@ -376,8 +373,7 @@ class WinogradReducer final : public Reducer<T> {
           sums(layout, transforms.positions(), most.sources, most.groups * most.targets),
           taps(layout, transforms.taps * transforms.taps, kRowsAtOnce, most.groups * most.targets),
           a(layout.Reserve<const T*>(most.sources)),
-          c(layout.Reserve<T*>(most.sources)),
-          offsets(layout.Reserve<int32_t>(tiles)) {}
+          c(layout.Reserve<T*>(most.sources)) {}
 
     WorkspaceLayout layout;
     int64_t tiles;
@@ -387,7 +383,6 @@ class WinogradReducer final : public Reducer<T> {
     Matrices<T> taps;
     Slot<const T*> a;
     Slot<T*> c;
-    Slot<int32_t> offsets;
   };
 
   const GemmKernels<T>& kernels_;

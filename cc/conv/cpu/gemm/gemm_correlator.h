@@ -1,0 +1,220 @@
+// The forward pass and the input gradient as an implicit GEMM: pixels by (tap, channel), times the
+// filter.
+#ifndef TFOPS_CC_CONV_CPU_GEMM_GEMM_CORRELATOR_H_
+#define TFOPS_CC_CONV_CPU_GEMM_GEMM_CORRELATOR_H_
+
+#include <algorithm>
+#include <utility>
+
+#include "cc/base/workspace.h"
+#include "cc/conv/cpu/driver/correlator.h"
+#include "cc/conv/cpu/gemm/gemm_choice.h"
+#include "cc/conv/cpu/gemm/indirection.h"
+#include "cc/conv/cpu/plan.h"
+
+namespace tfops::conv {
+
+// With this few pixels, packing the filter takes longer than multiplying by it.
+inline bool ReadsFilterInPlace(const Problem& problem, Pass pass) {
+  constexpr int64_t kMostPixels = 16;
+  return pass == Pass::kForward && SizeOf(problem.dtype) >= kSizeOf<float> && problem.groups == 1 &&
+         problem.taps() == 1 && problem.batch * problem.output_pixels() <= kMostPixels;
+}
+
+// The sum runs over blocks of source channels, within a block over (tap, channel), and is cut into
+// slices that each block has equally many of.
+template <typename T>
+class GemmCorrelator final : public Correlator<T> {
+ public:
+  GemmCorrelator(const Problem& problem, Pass pass, const Machine& machine)
+      : kernels_(simd::KernelsFor<GemmKernels<T>>(machine.isa)),
+        caches_(machine.caches),
+        paired_(SumsPairs(problem, pass, machine.isa)),
+        in_place_(ReadsFilterInPlace(problem, pass)),
+        channels_(paired_ ? WithPairedSources(problem, pass) : problem, pass),
+        groups_(
+            channels_.GroupsWithin(std::min(kBlockChannels, kMostWindowElements / problem.taps()))),
+        sources_(groups_ > 1
+                     ? channels_.sources
+                     : std::min(EvenPart(channels_.sources, kStagedTerms / problem.taps(), 16),
+                                channels_.sources)),
+        panel_(ChoosePanelWidth(kernels_, channels_.targets)),
+        chunk_(groups_ > 1 ? RoundUp(channels_.targets, panel_)
+                           : EvenPart(channels_.targets, kChunkTargets, panel_)) {}
+
+  CorrelationBlocking blocking() const override {
+    CorrelationBlocking blocking;
+    // MC. Every bundle fetches the whole filter from beyond L2, which slows its first tile of rows.
+    // That is one tile in 24 at 144 rows, and one in 12 at the least that is worth a task.
+    const int64_t pixel_bytes = groups_ * (sources_ + channels_.targets) * kSizeOf<T>;
+    blocking.pixels = std::clamp<int64_t>(caches_.level2 / 4 / pixel_bytes, 144, kMostBundlePixels);
+    blocking.least_pixels = 72;
+    blocking.paired_sources = paired_;
+    blocking.looks_ahead = true;
+    blocking.groups = groups_;
+    blocking.sources = sources_;
+    blocking.targets = chunk_;
+    blocking.staging = Staging::kPaddedUnlessPointwise;
+    return blocking;
+  }
+
+  int64_t Slices(const Phase& phase) const override {
+    return CeilDiv(channels_.sources, sources_) * BlockSlices(phase);
+  }
+  int64_t PieceElements(const Phase& phase) const override {
+    return groups_ * chunk_ * SliceDepth(phase);
+  }
+
+  // A piece is [group][panel][k][column].
+  void Pack(const FilterReader<T>& filter, const Phase& phase, Range groups, Range targets,
+            int64_t slice, T* piece) const override {
+    const Range block = PartOf(channels_.sources, sources_, slice / BlockSlices(phase));
+    const Range depth =
+        PartOf(Volume(phase.taps()) * block.size(), SliceDepth(phase), slice % BlockSlices(phase));
+    for (int64_t group = groups.begin; group < groups.end;
+         ++group, piece += chunk_ * depth.size()) {
+      for (int64_t k = depth.begin; k < depth.end;) {
+        const int64_t source = block.begin + k % block.size();
+        const Range sources = {source, std::min(block.end, source + depth.end - k)};
+        for (int64_t column = 0; column < targets.size(); column += panel_) {
+          const Range panel = {targets.begin + column,
+                               std::min(targets.begin + column + panel_, targets.end)};
+          PackRows(filter, k / block.size(), group, sources, panel,
+                   piece + column * depth.size() + (k - depth.begin) * panel_);
+        }
+        k += sources.size();
+      }
+    }
+  }
+
+  int64_t ScratchBytes(const Bundles& bundles) const override {
+    return Tables(bundles).layout.bytes();
+  }
+
+  void Correlate(const CorrelationTask<T>& task) const override {
+    const Phase& phase = task.bundles.phase();
+    const Block& block = task.block;
+    const Tables tables(task.bundles);
+    const T** a = tables.a.In(task.scratch);
+    T** c = tables.c.In(task.scratch);
+
+    int64_t rows = 0;
+    for (const BoxPatch<T>& box : task.boxes) {
+      ForEachTarget(phase, box, [&](const T* source, T* target) {
+        a[rows] = source;
+        c[rows++] = target;
+      });
+    }
+
+    Gemm<T> gemm;
+    gemm.rows = rows;
+    gemm.a = a;
+    gemm.c = c;
+    gemm.lookahead = &task.lookahead;
+    gemm.panel_width = panel_;
+    const int64_t terms = Volume(phase.taps()) * block.sources.size();
+    const int64_t first_slice = block.sources.begin / sources_ * BlockSlices(phase);
+    const int64_t slice_depth = SliceDepth(phase);
+    for (int64_t slice = 0; slice * slice_depth < terms; ++slice) {
+      const Range depth = PartOf(terms, slice_depth, slice);
+      const bool last = depth.end == terms && block.sources.end == channels_.sources;
+      Slice offsets(1);
+      AppendTerms(phase, task.boxes[0].source.pitch, block.sources.size(), depth, offsets);
+      offsets.AttachTo(gemm);
+      gemm.accumulate = first_slice + slice > 0;
+      for (int64_t first = block.targets.begin; first < block.targets.end; first += chunk_) {
+        const Range targets = {first, std::min(first + chunk_, block.targets.end)};
+        gemm.columns = targets.size();
+        // The product reads to the end of a vector, which the filter's last rows have no room for.
+        const int64_t source = block.sources.begin + depth.begin;
+        const int64_t elements_after =
+            (channels_.sources - source - depth.size()) * channels_.targets;
+        if (in_place_ && task.unpacked != nullptr && elements_after >= kernels_.vector_lanes) {
+          gemm.b = task.unpacked->InPlace(source, first);
+          gemm.b_step = channels_.targets;
+          gemm.b_pitch = panel_;
+        } else {
+          gemm.b = task.filter(targets, first_slice + slice);
+          gemm.b_step = panel_;
+          gemm.b_pitch = depth.size() * panel_;
+        }
+        for (int64_t group = 0; group < block.groups.size();
+             ++group, gemm.b += chunk_ * depth.size()) {
+          gemm.a_offset = group * channels_.sources;
+          gemm.c_offset = group * channels_.targets + first - block.targets.begin;
+          if (last) gemm.epilogue = task.epilogue.From(gemm.c_offset);
+          (paired_ ? kernels_.multiply_pairs : kernels_.multiply)(gemm);
+        }
+      }
+    }
+  }
+
+ private:
+  // NC. A piece of the filter, KC x NC, takes a quarter of a 512 KiB L2.
+  static constexpr int64_t kChunkTargets = 128;
+  // A block of source channels has about this many terms, so a bundle's sources fit in scratch.
+  static constexpr int64_t kStagedTerms = 8 * kKiB;
+
+  struct Tables {
+    explicit Tables(const Bundles& bundles)
+        : a(layout.Reserve<const T*>(bundles.target_pixels())),
+          c(layout.Reserve<T*>(bundles.target_pixels())) {}
+
+    WorkspaceLayout layout;
+    Slot<const T*> a;
+    Slot<T*> c;
+  };
+
+  // Terms are numbered by (tap, channel).
+  static void AppendTerms(const Phase& phase, const Point& pitch, int64_t channels, Range terms,
+                          Slice& slice) {
+    // Where pixels have no gap between them, a row of taps is as one tap.
+    Point taps = phase.taps();
+    if (pitch[2] == channels) channels *= std::exchange(taps[2], 1);
+    for (int64_t term = terms.begin; term < terms.end;) {
+      int64_t index = term;
+      int64_t offset = TakeDigit(index, channels);
+      const int64_t count = std::min(channels - offset, terms.end - term);
+      for (int i = kAxes - 1; index > 0; --i) offset += TakeDigit(index, taps[i]) * pitch[i];
+      slice.Append(offset, count);
+      term += count;
+    }
+  }
+
+  void PackRows(const FilterReader<T>& filter, int64_t tap, int64_t group, Range sources,
+                Range targets, T* to) const {
+    if (!paired_) return filter.Read(tap, group, sources, targets, to, panel_);
+    constexpr int64_t kWords = 16;
+    alignas(kCacheLineBytes) T rows[2 * kWords * kWidestPanelColumns];
+    for (int64_t first = sources.begin; first < sources.end; first += kWords) {
+      const int64_t words = std::min(kWords, sources.end - first);
+      filter.Read(tap, group, {2 * first, 2 * (first + words)}, targets, rows, panel_);
+      for (int64_t k = 0; k < words; ++k, to += panel_) {
+        kernels_.pair(rows + 2 * k * panel_, rows + (2 * k + 1) * panel_, to, panel_);
+      }
+    }
+  }
+
+  // Of a whole block of sources.
+  int64_t Depth(const Phase& phase) const { return Volume(phase.taps()) * sources_; }
+  int64_t BlockSlices(const Phase& phase) const { return CeilDiv(Depth(phase), SliceDepth(phase)); }
+  int64_t SliceDepth(const Phase& phase) const {
+    // Each row of a wide filter that is read in place is a stream for the hardware to prefetch.
+    const int64_t most = in_place_ && channels_.targets > panel_ ? 16 : kSliceDepth;
+    return EvenPart(Depth(phase), most, Depth(phase) > most ? 8 : 1);
+  }
+
+  const GemmKernels<T>& kernels_;
+  simd::Caches caches_;
+  bool paired_;
+  bool in_place_;
+  Channels channels_;
+  int64_t groups_;   // In a block,
+  int64_t sources_;  // as are these.
+  int64_t panel_;
+  int64_t chunk_;
+};
+
+}  // namespace tfops::conv
+
+#endif  // TFOPS_CC_CONV_CPU_GEMM_GEMM_CORRELATOR_H_

@@ -1,0 +1,149 @@
+// Times each microkernel alone, in float32 on one core, on operands that stay in cache. A share of
+// the peak is against bare multiply-adds that take turns with the kernel.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <string>
+
+#include "cc/conv/cpu/driver/convert_kernel.h"
+#include "cc/conv/cpu/winograd/winograd_kernel.h"
+#include "cc/simd/peak.h"
+#include "tests/cc/kernel_cases.h"
+
+namespace tfops::conv {
+namespace {
+
+// Calls a second, over about a millisecond.
+template <typename Run>
+double Rate(Run run) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  std::chrono::duration<double> elapsed{};
+  double calls = 0;
+  for (; elapsed.count() < 1e-3; calls += 16, elapsed = Clock::now() - start) {
+    for (int i = 0; i < 16; ++i) run();
+  }
+  return calls / elapsed.count();
+}
+
+class Bench {
+ public:
+  explicit Bench(simd::Isa isa)
+      : isa_(isa), gemm_(Get<GemmKernels<float>>()), lanes_(gemm_.vector_lanes) {}
+
+  void Products() const {
+    for (int64_t columns = lanes_; columns <= gemm_.widest_panel * lanes_; columns += lanes_) {
+      for (const int64_t depth : {32, 256}) {
+        ProductCase<float> test(48, columns, depth, 1, 0);
+        const Gemm<float> gemm = test.AsGemm(columns);
+        const std::string shape = Concat(" 48 x ", columns, " x ", depth);
+        Time("multiply" + shape, 48 * columns * depth, [&] { gemm_.multiply(gemm); });
+        if (!simd::MultipliesPairs(isa_)) continue;
+        Time("multiply_pairs" + shape, 96 * columns * depth, [&] { gemm_.multiply_pairs(gemm); });
+      }
+    }
+    for (const int64_t columns : {1, 4}) {
+      const ProductCase<float> test(16, columns, 25, lanes_, 0);
+      Time(Concat("multiply_lanewise 16 x ", columns, " x 25"), 16 * columns * 25 * lanes_,
+           [&] { gemm_.multiply_lanewise(test.AsLanewise()); });
+    }
+    for (const int64_t length : {1, 21, 251}) {
+      const ScatterCase<float> test(16, length, 3, lanes_);
+      Time(Concat("scatter 16 x 3 x ", length), 0,
+           [&] { Get<ScatterKernels<float>>().add(test.scatter); });
+    }
+  }
+
+  void Depthwise() const {
+    const auto& kernels = Get<DepthwiseKernels>();
+    for (const auto& [taps, stride, turns] :
+         {std::array<int64_t, 3>{3, 1, 1}, {3, 2, 1}, {5, 1, 1}, {7, 1, 1}, {3, 1, 4}}) {
+      if (turns > kernels.most_turns) continue;
+      const SlideCase test(taps, stride, turns, 48, 28, taps, lanes_);
+      const std::string shape =
+          Concat(" ", taps, " x ", taps, ", stride ", stride, ", groups of ", turns);
+      const int64_t terms = taps * taps * turns * 48 * 28;
+      Time("correlate" + shape, terms,
+           [&] { kernels.correlate(test.slide, test.filter.data(), {}, test.target.data()); });
+      Time("reduce" + shape, terms,
+           [&] { kernels.reduce(test.slide, test.gradient.data(), test.filter.data()); });
+    }
+  }
+
+  void Winograd() const {
+    constexpr int64_t kChannels = 48;
+    for (const WinogradTransforms<float>& t : Get<WinogradKernels<float>>().variants) {
+      const Integers<float> from(t.positions() * kChannels), to(from.size());
+      const int64_t row = t.inputs() * kChannels;
+      const std::string tile = Concat(" F(", t.outputs, ", ", t.taps, ")");
+      const auto time = [&](const char* name, auto transform, int64_t side) {
+        Time(name + tile, 0, [&] {
+          transform({{from.data(), row, kChannels}, {0, side}, {0, side}}, kChannels, to.data(),
+                    kChannels);
+        });
+      };
+      time("from_input", t.from_input, t.inputs());
+      time("from_filter", t.from_filter, t.taps);
+      time("from_output_gradient", t.from_output_gradient, t.outputs);
+      Time("to_output" + tile, 0, [&] {
+        t.to_output(from.data(), kChannels, kChannels, {},
+                    {{to.data(), row, kChannels}, {0, t.outputs}, {0, t.outputs}});
+      });
+      Time("to_filter_gradient" + tile, 0, [&] {
+        t.to_filter_gradient(from.data(), kChannels, kChannels, {to.data(), row, kChannels});
+      });
+    }
+  }
+
+  void Conversions() const {
+    const Integers<float> from(32 * 64), to(from.size());
+    for (const auto& [name, dtype] :
+         {std::pair{"float16", DType::kFloat16}, {"bfloat16", DType::kBFloat16}}) {
+      const auto time = [&, name = name](const char* verb, ConvertFunction convert) {
+        Time(Concat(verb, " 32 x 48 ", name), 0,
+             [&] { convert(from.data(), 64, to.data(), 64, 32, 48); });
+      };
+      time("widen", Get<ConvertKernels>().widen[static_cast<int>(dtype)]);
+      time("narrow", Get<ConvertKernels>().narrow[static_cast<int>(dtype)]);
+    }
+  }
+
+ private:
+  template <typename Table>
+  const Table& Get() const {
+    return simd::KernelsFor<Table>(isa_);
+  }
+
+  // `terms` is the number of multiply-adds in a call, or 0 if the kernel has another job.
+  template <typename Run>
+  void Time(const std::string& name, int64_t terms, Run run) const {
+    const auto peak = [this] { return Get<simd::PeakKernels>().multiply_add(1000); };
+    double best = 0;
+    double best_peak = 0;
+    for (int turn = 0; turn < 10; ++turn) {
+      best = std::max(best, Rate(run));
+      best_peak = std::max(best_peak, Rate(peak) * static_cast<double>(peak()));
+    }
+    std::printf("%-8s %-42s %9.0f ns", Name(isa_), name.c_str(), 1e9 / best);
+    if (terms > 0)
+      std::printf(" %4.0f%% of peak", 200 * static_cast<double>(terms) * best / best_peak);
+    std::puts("");
+  }
+
+  simd::Isa isa_;
+  const GemmKernels<float>& gemm_;
+  int64_t lanes_;
+};
+
+}  // namespace
+}  // namespace tfops::conv
+
+int main() {  // NOLINT(bugprone-exception-escape): without memory there is nothing to time.
+  for (const tfops::simd::Isa isa : tfops::simd::SupportedIsas()) {
+    const tfops::conv::Bench bench(isa);
+    bench.Products();
+    bench.Depthwise();
+    bench.Winograd();
+    bench.Conversions();
+  }
+}

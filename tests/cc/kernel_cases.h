@@ -1,0 +1,118 @@
+// Operands for each microkernel alone, on guarded memory, for kernel_test.cc and kernel_bench.cc.
+#ifndef TFOPS_TESTS_CC_KERNEL_CASES_H_
+#define TFOPS_TESTS_CC_KERNEL_CASES_H_
+
+#include <array>
+#include <cstdint>
+#include <random>
+#include <vector>
+
+#include "cc/conv/cpu/depthwise/depthwise_kernel.h"
+#include "cc/conv/cpu/gemm/gemm_kernel.h"
+#include "cc/conv/cpu/gemm/scatter_kernel.h"
+#include "tests/cc/test_support.h"
+
+namespace tfops::conv {
+
+// Small integers, which sum exactly in any order and are bfloat16 values too.
+template <typename T>
+struct Integers : GuardedBuffer<T> {
+  explicit Integers(int64_t size) : GuardedBuffer<T>(size) {
+    std::minstd_rand random(size + 1);
+    for (T& value : *this) value = static_cast<T>(static_cast<int>(random() % 7) - 3);
+  }
+  std::vector<T> Values() const { return {this->begin(), this->end()}; }
+};
+
+template <typename T>
+std::vector<T*> RowsOf(T* first, int64_t rows, int64_t pitch) {
+  std::vector<T*> pointers(rows);
+  for (int64_t row = 0; row < rows; ++row) pointers[row] = first + row * pitch;
+  return pointers;
+}
+
+// Row-major matrices whose elements are each `lanes` values: 1 for a Gemm.
+template <typename T>
+struct ProductCase {
+  ProductCase(int64_t rows, int64_t columns, int64_t depth, int64_t lanes, int64_t slack)
+      : a(rows * depth * lanes + (lanes > 1 ? slack : 0)),
+        b(depth * columns * lanes + slack),
+        c(rows * columns * lanes),
+        bias(columns * lanes + slack),
+        a_rows(RowsOf<const T>(a.data(), rows, depth * lanes)),
+        c_rows(RowsOf(c.data(), rows, columns * lanes)),
+        offsets(depth) {
+    for (int64_t k = 0; k < depth; ++k) offsets[k] = static_cast<int32_t>(k * lanes);
+    product.rows = rows;
+    product.columns = columns;
+    product.a = a_rows.data();
+    product.b = b.data();
+    product.b_step = columns * lanes;
+    product.b_pitch = lanes;
+    product.c = c_rows.data();
+  }
+
+  int64_t depth() const { return static_cast<int64_t>(offsets.size()); }
+
+  Gemm<T> AsGemm(int64_t panel_width) {
+    // Two stretches, if there are terms enough.
+    const auto half = static_cast<int32_t>((depth() + 1) / 2);
+    stretches = {{{0, half}, {half, static_cast<int32_t>(depth() - half)}}};
+    Gemm<T> gemm = {product, stretches.data(), depth() > 1 ? 2 : 1, 1, panel_width, &lookahead};
+    gemm.b_pitch = panel_width;
+    return gemm;
+  }
+  LanewiseGemm<T> AsLanewise() const {
+    return {product, depth(), offsets.data(), product.b_pitch, product.b_pitch};
+  }
+
+  Integers<T> a, b, c, bias;
+  std::vector<const T*> a_rows;
+  std::vector<T*> c_rows;
+  std::vector<int32_t> offsets;
+  std::array<Stretch, 2> stretches;
+  Product<T> product;
+  Lookahead lookahead;
+};
+
+// One row of targets under `rows` rows of the filter, with a pixel of padding before the source.
+struct SlideCase {
+  SlideCase(int64_t taps, int64_t stride, int64_t turns, int64_t channels, int64_t width,
+            int64_t rows, int64_t lanes)
+      : source(rows * width * stride * channels + lanes),
+        filter(rows * turns * taps * RoundUp(channels, lanes)),
+        target(width * channels),
+        gradient(width * channels + lanes),
+        pairs(rows),
+        slide{taps, stride,       turns, channels, RoundUp(channels, lanes),
+              taps, pairs.data(), rows,  channels, width * stride,
+              1,    channels,     width} {
+    for (int64_t row = 0; row < rows; ++row)
+      pairs[row] = {&source[row * width * stride * channels], row};
+  }
+
+  Integers<float> source, filter, target, gradient;
+  std::vector<RowPair> pairs;
+  Slide slide;
+};
+
+// Windows of three runs, each window `step` after the last.
+template <typename T>
+struct ScatterCase {
+  ScatterCase(int64_t rows, int64_t length, int64_t step, int64_t lanes)
+      : products(rows * 3 * length + lanes),
+        sums(3 * (rows * step + length) + lanes),
+        windows(RowsOf(sums.data(), rows, step)),
+        offsets{0, static_cast<int32_t>(rows * step + length),
+                static_cast<int32_t>(2 * (rows * step + length))},
+        scatter{rows, products.data(), 3 * length, windows.data(), 3, offsets.data(), length} {}
+
+  Integers<T> products, sums;
+  std::vector<T*> windows;
+  std::vector<int32_t> offsets;
+  Scatter<T> scatter;
+};
+
+}  // namespace tfops::conv
+
+#endif  // TFOPS_TESTS_CC_KERNEL_CASES_H_

@@ -1,0 +1,229 @@
+// Each microkernel alone against its contract, over every tail, on every instruction set.
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "cc/conv/cpu/driver/convert_kernel.h"
+#include "cc/conv/cpu/winograd/winograd_kernel.h"
+#include "tests/cc/kernel_cases.h"
+
+namespace tfops::conv {
+namespace {
+
+class Kernel : public testing::TestWithParam<simd::Isa> {
+ protected:
+  template <typename Table>
+  static const Table& Get() {
+    return simd::KernelsFor<Table>(GetParam());
+  }
+
+  template <typename T>
+  static int64_t Lanes() {
+    return Get<GemmKernels<T>>().vector_lanes;
+  }
+
+  // Deals the case its options by `variant`, and returns what C must then hold.
+  template <typename T>
+  static std::vector<T> Prepare(ProductCase<T>& test, int64_t lanes, int64_t variant) {
+    Product<T>& p = test.product;
+    p.accumulate = TakeDigit(variant, 2) == 1;
+    p.epilogue.bias = TakeDigit(variant, 2) == 1 ? test.bias.data() : nullptr;
+    p.epilogue.activation = static_cast<Activation>(variant % 3);
+    std::vector<T> expected = test.c.Values();
+    for (int64_t i = 0; i < test.c.size(); ++i) {
+      const int64_t m = i / p.b_step;
+      const int64_t n = i % p.b_step;
+      T sum = (p.accumulate ? expected[i] : 0) + (p.epilogue.bias != nullptr ? test.bias[n] : 0);
+      for (int64_t k = 0; k < test.depth(); ++k)
+        sum += p.a[m][k * lanes + n % lanes] * p.b[k * p.b_step + n];
+      expected[i] = Activate(p.epilogue.activation, sum);
+    }
+    return expected;
+  }
+
+  template <typename T>
+  static void CheckMultiply() {
+    const auto& kernels = Get<GemmKernels<T>>();
+    for (int64_t vectors = 1; vectors <= kernels.widest_panel; ++vectors) {
+      const int64_t panel = vectors * Lanes<T>();
+      for (int64_t rows = 1; rows <= 17; ++rows) {
+        for (int64_t columns = panel - Lanes<T>() + 1; columns <= panel + 1; ++columns) {
+          ProductCase<T> test(rows, columns, 1 + (7 * rows + columns) % 37, 1, Lanes<T>() - 1);
+          const std::vector<T> expected = Prepare(test, 1, rows + columns);
+          kernels.multiply(test.AsGemm(panel));
+          ASSERT_EQ(test.c.Values(), expected) << rows << " x " << columns << " by " << panel;
+        }
+      }
+    }
+  }
+
+  template <typename T>
+  static void CheckLanewise() {
+    for (int64_t rows = 1; rows <= 17; ++rows) {
+      for (int64_t columns = 1; columns <= 5; ++columns) {
+        for (int64_t lanes = 2; lanes <= Lanes<T>() + 2; ++lanes) {
+          ProductCase<T> test(rows, columns, 1 + rows % 5, lanes, Lanes<T>() - 1);
+          const std::vector<T> expected = Prepare(test, lanes, rows + columns + lanes);
+          Get<GemmKernels<T>>().multiply_lanewise(test.AsLanewise());
+          ASSERT_EQ(test.c.Values(), expected) << rows << " x " << columns << " x " << lanes;
+        }
+      }
+    }
+  }
+
+  template <typename T>
+  static void CheckScatter() {
+    for (int64_t length = 1; length <= 2 * Lanes<T>() + 3; ++length) {
+      for (const int64_t step : {1, 3, 40}) {
+        const ScatterCase<T> test(5, length, step, Lanes<T>());
+        std::vector<T> expected = test.sums.Values();
+        for (int64_t i = 0; i < 5 * 3 * length; ++i) {
+          expected[i / (3 * length) * step + test.offsets[i / length % 3] + i % length] +=
+              test.products[i];
+        }
+        Get<ScatterKernels<T>>().add(test.scatter);
+        ASSERT_EQ(test.sums.Values(), expected) << length << ", " << step << " apart";
+      }
+    }
+  }
+
+  static void CheckSlide(int64_t taps, int64_t stride, int64_t turns, int64_t channels,
+                         int64_t width) {
+    SCOPED_TRACE(
+        Concat(taps, " taps, stride ", stride, ", ", turns, " turns, ", width, " x ", channels));
+    SlideCase test(taps, stride, turns, channels, width, 2, Lanes<float>());
+    Slide& s = test.slide;
+    s.accumulate = turns == 1 && width % 2 == 1;
+    std::vector<float> target =
+        s.accumulate ? test.target.Values() : std::vector<float>(test.target.size());
+    std::vector<float> filter = test.filter.Values();
+    for (int64_t i = 0; i < test.target.size(); ++i) {
+      for (int64_t line = 0; line < 2 * turns * taps; ++line) {
+        const int64_t column = i / channels * stride + line % taps - s.margin;
+        if (column < 0 || column >= s.source_width) continue;
+        const float x = s.pairs[line / taps / turns]
+                            .source[column * channels + (i % channels ^ line / taps % turns)];
+        target[i] += x * test.filter[line * s.filter_pitch + i % channels];
+        filter[line * s.filter_pitch + i % channels] += x * test.gradient[i];
+      }
+    }
+    Get<DepthwiseKernels>().correlate(s, test.filter.data(), {}, test.target.data());
+    EXPECT_EQ(test.target.Values(), target);
+    Get<DepthwiseKernels>().reduce(s, test.gradient.data(), test.filter.data());
+    for (int64_t i = 0; i < test.filter.size(); ++i) {
+      if (i % s.filter_pitch >= channels) filter[i] = test.filter[i];
+    }
+    EXPECT_EQ(test.filter.Values(), filter);
+  }
+};
+
+TEST_P(Kernel, Multiply) {
+  CheckMultiply<float>();
+  CheckMultiply<double>();
+}
+
+TEST_P(Kernel, MultiplyLanewise) {
+  CheckLanewise<float>();
+  CheckLanewise<double>();
+}
+
+TEST_P(Kernel, Scatter) {
+  CheckScatter<float>();
+  CheckScatter<double>();
+}
+
+// Each word is paired with itself, so every term counts twice.
+TEST_P(Kernel, MultiplyPairs) {
+  if (!simd::MultipliesPairs(GetParam())) GTEST_SKIP() << "this set has no such kernel";
+  const auto& kernels = Get<GemmKernels<float>>();
+  for (int64_t columns = 1; columns <= 65; ++columns) {
+    ProductCase<float> test(1 + columns % 17, columns, 32, 1, 16);
+    std::vector<float> expected = Prepare(test, 1, 0);
+    for (float& sum : expected) sum *= 2;
+    for (float* data : {test.a.data(), test.b.data()}) {
+      kernels.pair(data, data, data, data == test.a.data() ? test.a.size() : test.b.size());
+    }
+    kernels.multiply_pairs(test.AsGemm(64));
+    ASSERT_EQ(test.c.Values(), expected) << columns;
+  }
+}
+
+TEST_P(Kernel, DepthwiseRows) {
+  for (int64_t turns = 1; turns <= Get<DepthwiseKernels>().most_turns; turns *= 2) {
+    for (int64_t taps = 1; taps <= (turns == 1 ? kMostRowTaps : kMostTurnedTaps); ++taps) {
+      for (int64_t stride = 1; stride <= kMostRowStride; ++stride) {
+        for (int64_t width = 1; width <= 17; ++width) {
+          CheckSlide(taps, stride, turns, turns * (1 + (width + taps) % 19), width);
+        }
+      }
+    }
+  }
+}
+
+// One tile through all five transforms, in float64, where their rounding is far below any mistake.
+TEST_P(Kernel, WinogradTransforms) {
+  for (const WinogradTransforms<double>& t : Get<WinogradKernels<double>>().variants) {
+    const int64_t m = t.outputs, r = t.taps, n = t.inputs();
+    for (int64_t channels = 1; channels <= Lanes<double>() + 1; ++channels) {
+      const int64_t pitch = RoundUp(channels, Lanes<double>());
+      const Integers<double> x(n * n * pitch), w(r * r * pitch), dy(m * m * pitch),
+          y(m * m * channels), dw(w.size());
+      const auto transformed = [&](auto transform, const Integers<double>& square, int64_t side) {
+        std::vector<double> positions(x.size());
+        transform({{square.data(), side * pitch, pitch}, {0, side}, {0, side}}, channels,
+                  positions.data(), pitch);
+        return positions;
+      };
+      const auto times_input = [&](std::vector<double> other) {
+        const std::vector<double> input = transformed(t.from_input, x, n);
+        for (size_t i = 0; i < other.size(); ++i) other[i] *= input[i];
+        return other;
+      };
+      t.to_output(times_input(transformed(t.from_filter, w, r)).data(), pitch, channels, {},
+                  {{y.data(), m * channels, channels}, {0, m}, {0, m}});
+      t.to_filter_gradient(times_input(transformed(t.from_output_gradient, dy, m)).data(), pitch,
+                           channels, {dw.data(), r * pitch, pitch});
+
+      for (int64_t c = 0; c < channels; ++c) {
+        for (int64_t pixel = 0; pixel < m * m; ++pixel) {
+          for (int64_t tap = 0; tap < r * r; ++tap) {
+            const double input = x[((pixel / m + tap / r) * n + pixel % m + tap % r) * pitch + c];
+            y[pixel * channels + c] -= input * w[tap * pitch + c];
+            dw[tap * pitch + c] -= input * dy[pixel * pitch + c];
+          }
+          ASSERT_NEAR(y[pixel * channels + c], 0, 1e-9) << m << ", " << r;
+        }
+        for (int64_t tap = 0; tap < r * r; ++tap)
+          ASSERT_NEAR(dw[tap * pitch + c], 0, 1e-9) << m << ", " << r;
+      }
+    }
+  }
+}
+
+TEST_P(Kernel, ConvertsEveryTail) {
+  for (const DType dtype : kDTypes) {
+    VisitDType(dtype, [&](auto zero) {
+      using Stored = decltype(zero);
+      for (int64_t columns = 1; columns <= 35; ++columns) {
+        const Integers<Accumulator<Stored>> values(3 * columns);
+        const GuardedBuffer<Stored> stored(3 * columns + 2);
+        const GuardedBuffer<Accumulator<Stored>> widened(values.size());
+        Get<ConvertKernels>().narrow[static_cast<int>(dtype)](values.data(), columns, stored.data(),
+                                                              columns + 1, 3, columns);
+        Get<ConvertKernels>().widen[static_cast<int>(dtype)](stored.data(), columns + 1,
+                                                             widened.data(), columns, 3, columns);
+        for (int64_t i = 0; i < values.size(); ++i) {
+          ASSERT_EQ(static_cast<Accumulator<Stored>>(stored[i + i / columns]), values[i]);
+          ASSERT_EQ(widened[i], values[i]);
+        }
+      }
+    });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Kernel, testing::ValuesIn(simd::SupportedIsas()),
+                         [](const auto& info) { return std::string(Name(info.param)); });
+
+}  // namespace
+}  // namespace tfops::conv

@@ -1,0 +1,144 @@
+// What surrounds a plan: its cache, its threads, its memory, and the look at the filter.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <future>
+#include <new>
+#include <random>
+#include <vector>
+
+#include "cc/conv/cpu/plan_cache.h"
+#include "cc/conv/cpu/winograd/designed_filter.h"
+#include "tests/cc/conv_support.h"
+
+namespace {
+thread_local int64_t allocations = 0;
+}
+
+[[gnu::noinline]] void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes + (bytes == 0 ? 1 : 0))) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void* operator new(size_t bytes, const std::nothrow_t&) noexcept {
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
+namespace tfops::conv {
+namespace {
+
+Problem Square(int64_t size, int64_t channels = 8, int64_t stride = 1) {
+  return *Layer{1, {size, size}, {3, 3}, channels, channels, stride, 1}.ToProblem();
+}
+
+const Machine kBest = {simd::SupportedIsas().back()};
+
+TEST(Plan, ARunOnOneThreadAllocatesNothing) {
+  const GuardedBuffer<float> operand(64 * kKiB);
+  const GuardedBuffer<float> result(operand.size());
+  TestHost host(1);
+  for (const Method& method : kMethods) {
+    int runs = 0;
+    for (const int64_t groups : {1, 16}) {
+      for (const Layout layout : {Layout::kChannelsLast, Layout::kChannelsFirst}) {
+        const Problem problem =
+            *Layer{2, {40, 40}, {3, 3}, 16, 16, 1, 1, 1, groups}.ToProblem(DType::kFloat32, layout);
+        for (const Pass pass : kPasses) {
+          if (!method.cost(problem, pass, kBest.isa).ok()) continue;
+          const auto plan = method.plan(problem, pass, kBest);
+          std::byte* workspace = *host.Workspace((*plan)->workspace_bytes());
+          const int64_t before = allocations;
+          (*plan)->Run({operand.data(), operand.data(), result.data()}, workspace, host);
+          EXPECT_EQ(allocations, before) << method.name << ": " << Describe(problem, pass);
+          ++runs;
+        }
+      }
+    }
+    EXPECT_GT(runs, 0) << method.name;
+  }
+}
+
+TEST(Plan, ThreadsFollowTheWork) {
+  class CountingExecutor final : public Executor {
+   public:
+    int threads() const override { return 16; }
+    void Schedule(std::function<void()>) override { ++woken; }
+    int woken = 0;
+  };
+  const auto woken_by = [](const Problem& problem) {
+    const auto plan = MakePlan(problem, Pass::kForward, Algorithm::kGemm, {kBest.isa, 16});
+    const GuardedBuffer<float> operand(problem.input_elements() + problem.filter_elements());
+    const GuardedBuffer<float> result(problem.output_elements());
+    const GuardedBuffer<std::byte> workspace((*plan)->workspace_bytes());
+    CountingExecutor executor;
+    (*plan)->Run({operand.data(), operand.data(), result.data()}, workspace.data(), executor);
+    return executor.woken;
+  };
+  EXPECT_EQ(woken_by(Square(12)), 0);
+  EXPECT_EQ(woken_by(Square(64, 32)), 15);
+}
+
+TEST(PlanCache, KeepsWhatWasUsedLast) {
+  PlanCache cache(5);
+  const auto get = [&](const Problem& problem, Pass pass = Pass::kForward) {
+    return *cache.Get(problem, pass, Algorithm::kAuto, kBest);
+  };
+  const auto kept = get(Square(8));
+  const auto dropped = get(Square(9));
+  EXPECT_EQ(get(Square(9)), dropped);
+  EXPECT_EQ(get(Square(8)), kept);
+  get(Square(8, 8, 2), Pass::kInputGradient);  // Four phases.
+  EXPECT_EQ(get(Square(8)), kept);
+  EXPECT_EQ(dropped.use_count(), 1);
+  EXPECT_EQ(get(Square(8, 8, 3), Pass::kInputGradient).use_count(), 1);  // Nine never fit.
+}
+
+TEST(PlanCache, TellsCallsApart) {
+  PlanCache cache(100);
+  const auto plan = *cache.Get(Square(8), Pass::kForward, Algorithm::kAuto, {});
+  Problem shifted = Square(8);
+  shifted.axes[1].pad_before = 2;
+  EXPECT_NE(*cache.Get(shifted, Pass::kForward, Algorithm::kAuto, {}), plan);
+  EXPECT_NE(*cache.Get(Square(8), Pass::kInputGradient, Algorithm::kAuto, {}), plan);
+  EXPECT_NE(*cache.Get(Square(8), Pass::kForward, Algorithm::kNaive, {}), plan);
+  EXPECT_NE(*cache.Get(Square(8), Pass::kForward, Algorithm::kAuto, {simd::Isa::kGeneric, 2}),
+            plan);
+  EXPECT_FALSE(cache.Get(Square(8), Pass::kForward, Algorithm::kDepthwise, {}).ok());
+}
+
+TEST(PlanCache, ServesManyThreads) {
+  PlanCache cache(4);
+  std::vector<std::future<void>> callers(8);
+  for (auto& caller : callers) {
+    caller = std::async(std::launch::async, [&] {
+      for (int64_t i = 0; i < 200; ++i) {
+        const Problem problem = Square(4 + i % 7);
+        EXPECT_EQ((*cache.Get(problem, Pass::kForward, Algorithm::kGemm, {}))->workspace_bytes(),
+                  (*MakePlan(problem, Pass::kForward, Algorithm::kGemm, {}))->workspace_bytes());
+      }
+    });
+  }
+}
+
+TEST(DesignedFilter, IsToldFromALearnedOne) {
+  const Problem problem = Square(8);
+  const auto looks_designed = [&](auto weight_at) {
+    std::minstd_rand random(problem.filter_elements());
+    std::normal_distribution<float> normal;
+    std::vector<float> filter(problem.filter_elements());
+    for (size_t i = 0; i < filter.size(); ++i) filter[i] = weight_at(i, normal(random));
+    return LooksDesigned(problem, filter.data());
+  };
+  EXPECT_FALSE(looks_designed([](size_t, float w) { return w; }));
+  EXPECT_FALSE(looks_designed([](size_t, float w) { return w * 1e12f; }));
+  EXPECT_FALSE(looks_designed([](size_t i, float w) { return i % 64 < 62 ? 0 : w; }));  // Pruned.
+  EXPECT_TRUE(looks_designed([](size_t i, float w) { return i / 64 == 8 ? 0 : w; }));
+  EXPECT_TRUE(looks_designed([](size_t, float w) { return std::max(w, 0.0f); }));
+  EXPECT_TRUE(looks_designed([](size_t, float w) { return -std::abs(w); }));
+  EXPECT_TRUE(looks_designed([](size_t, float w) { return std::round(3 * w); }));
+}
+
+}  // namespace
+}  // namespace tfops::conv
