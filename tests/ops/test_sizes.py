@@ -51,6 +51,14 @@ def test_int64_sizes_are_worked_out_on_the_host(function, shape):
     tfops.testing.assert_close(step(x)[1], with_gradients(function)(x)[1])
 
 
+@pytest.mark.parametrize("shape", [IMAGES, [None, None, None, 4]])
+def test_layers_work_out_their_sizes_on_the_host(shape):
+    up, normalize = tfops.layers.Conv2DTranspose(4, 3, 2), tfops.layers.BatchNormalization()
+    normalize(up(tf.ones([1, 8, 8, 4])))
+    step = step_of(lambda x: normalize(up(x), training=True), shape)
+    assert {op.device for op in int64_arithmetic(step)} == {"/device:CPU:0"}
+
+
 @pytest.mark.parametrize(
     "function",
     [

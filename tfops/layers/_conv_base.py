@@ -12,7 +12,7 @@ from tfops.layers._older_keras import TAKES_OUTPUT_PADDING
 from tfops.ops._autograph import do_not_convert
 from tfops.ops._conv_options import ConvOptions
 from tfops.ops._dispatch import is_portable
-from tfops.ops._shapes import sizes_of
+from tfops.ops._shapes import on_host, sizes_of
 from tfops.ops.conv import convolve, convolve_depthwise, convolve_separable
 from tfops.ops.conv_backprop import convolve_transposed
 
@@ -177,7 +177,9 @@ class Transposed(Convolution):
     @do_not_convert
     def call(self, inputs: Any) -> tf.Tensor:
         options = self._options([(before, after) for before, after, _ in self._borders()])
-        shape = self.compute_output_shape(tuple(sizes_of(inputs)))
+        sizes = tuple(sizes_of(inputs))
+        with on_host():
+            shape = self.compute_output_shape(sizes)
         y = convolve_transposed(inputs, self.kernel, shape, options)
         if self.use_bias and is_portable() and self.data_format == "channels_first":
             # TFLite's converter takes a channels-first BiasAdd to have rank 4.

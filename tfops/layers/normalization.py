@@ -4,6 +4,7 @@ Keras builds it from a dozen elementwise ops, which take up to half of a trainin
 convolutions are fast.
 """
 
+import math
 from typing import Any
 
 import keras
@@ -13,6 +14,7 @@ from tfops.layers._backend import require_tensorflow
 from tfops.layers._fused_norm import normalize_batch
 from tfops.ops._autograph import do_not_convert
 from tfops.ops._dispatch import is_portable
+from tfops.ops._shapes import on_host, sizes_of
 from tfops.ops.conv import conv2d
 
 
@@ -57,7 +59,9 @@ class BatchNormalization(keras.layers.BatchNormalization):
         x = tf.cast(x, x.dtype if x.dtype == self.compute_dtype else tf.float32)
         y, mean, variance = normalize_batch(x, scale, offset, self.epsilon)
         # The op reports the sample's variance, and Keras tracks the population's.
-        count = tf.cast(tf.reduce_prod(tf.shape(x, tf.int64)[:-1]), tf.float32)
+        sizes = sizes_of(x)
+        with on_host():
+            count = tf.cast(math.prod(sizes[:-1]), tf.float32)
         variance *= tf.maximum(count - 1, 1) / count
         for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
             average.assign(average * self.momentum + value * (1 - self.momentum))
