@@ -11,7 +11,7 @@ CC_FILES := $(shell find cc tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o
 CORE_TESTS := $(BUILD)/tests/cc/core_tests
 
 .PHONY: build demo test test-cuda test-pretrained test-oldest-keras test-install test-releases \
-  test-bazel test-scale bench lint format clean
+  test-bazel test-scale test-exports bench bench-kernels lint format clean
 
 build: $(BUILD)/build.ninja
 	ninja -C $(BUILD)
@@ -35,6 +35,11 @@ test-cuda: build
 test-pretrained: build
 	python -m pip install --quiet -r examples/requirements.txt
 	python examples/port_resnet18.py
+
+# Runs each exported format in its own runtime. `make test` skips those that are not installed.
+test-exports: build
+	python -m pip install --quiet --no-deps -r tests/requirements-export.txt
+	python -m pytest tests/models/test_export_formats.py
 
 # That Keras goes in a folder of its own, ahead of the venv's.
 OLDEST_KERAS := $(abspath $(BUILD))/oldest-keras
@@ -76,6 +81,10 @@ test-scale: build
 
 bench: build
 	python -m tfops bench
+
+bench-kernels: $(BUILD)/build.ninja
+	ninja -C $(BUILD) kernel_bench
+	$(BUILD)/tests/cc/kernel_bench
 
 lint: $(BUILD)/build.ninja
 	ruff check
