@@ -67,7 +67,7 @@ struct BoxPatch {
 template <typename T>
 using BoxPatches = Span<BoxPatch<T>>;
 
-// Whether threads that take equal tasks epilogue together, and have `each` apiece: one that starts
+// Whether threads that take equal tasks finish together, and have `each` apiece: one that starts
 // late or runs slowly keeps the others waiting for up to a task.
 inline bool FillsThreads(int64_t tasks, int threads, int64_t each) {
   return threads == 1 || (tasks >= each * threads && tasks * 16 >= RoundUp(tasks, threads) * 15);
