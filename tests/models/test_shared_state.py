@@ -101,6 +101,11 @@ class EveryHandleTest(ConversionTestCase):
 
         self.check(which, change)
 
+    def test_an_attribute_of_the_users_that_is_named_algorithm(self, which):
+        self.models[which].algorithm = self.models[which].get_layer("head").algorithm = "greedy"
+        for model in self.models:
+            self.assertEqual({model.algorithm, model.get_layer("head").algorithm}, {"greedy"})
+
     def test_add_and_pop(self, which):
         def change(model):
             model.pop()

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import Layer
 
+from tfops.layers._conv_base import Convolution
 from tfops.models._attributes import TRACED, copied_once, made_anew
 from tfops.models._containers import substitute
 
@@ -87,8 +88,10 @@ class _Mirror:
         self.layer = layer
         self.source: Layer | None = None
         self.links: weakref.WeakKeyDictionary[Layer, Link] = weakref.WeakKeyDictionary()
-        # The algorithm changes no layer's meaning, and each copy is given its own.
-        self._private = made_anew(layer) | copied_once(layer) | {"algorithm"}
+        self._private = made_anew(layer) | copied_once(layer)
+        if isinstance(layer, Convolution):
+            # The algorithm changes no convolution's meaning, and each copy is given its own.
+            self._private |= {"algorithm"}
         vars(layer).update(_setattr_hook=self, _delete_tracking=self._delete)
 
     def __call__(self, name: str, value: Any) -> tuple[str, Any]:
