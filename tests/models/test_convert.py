@@ -25,6 +25,14 @@ from tfops import layers as ours
 PARTS = 3 if KERAS < (3, 15) else 2
 
 
+class PlainStep:
+    def __init__(self, layers):
+        self.layers = layers
+
+    def __call__(self, x):
+        return self.layers[0](x)
+
+
 @parameterized.parameters(sequential, functional, subclassed)
 class EveryKindTest(ConversionTestCase):
     def test_swaps_layers_and_shares_variables(self, make):
@@ -220,6 +228,7 @@ class AccelerateTest(ConversionTestCase):
         lambda self, conv: lambda x, layer=conv: layer(x),
         lambda self, conv: [tf.function(lambda x: conv(x), autograph=False)],
         lambda self, conv: stock.Lambda(lambda x: conv(x)),
+        lambda self, conv: PlainStep([conv]),
     )
     def test_claims_no_swap_of_a_layer_that_a_closure_calls(self, make_step):
         class Indirect(keras.Model):
@@ -240,7 +249,7 @@ class AccelerateTest(ConversionTestCase):
         expected = model(self.x)
         with (
             contextlib.redirect_stdout(io.StringIO()) as report,
-            self.assertWarnsRegex(UserWarning, "^held: held by a lambda or a closure"),
+            self.assertWarnsRegex(UserWarning, "^held: held by a lambda, a closure"),
         ):
             fast = tfops.accelerate(model, verbose=True)
         self.assertRegex(report.getvalue(), r"held \(Conv2D\): left.*\nb .*: swapped\nSwapped 1 ")

@@ -1,5 +1,6 @@
-"""Finds the layers that a model reaches through closures, which a copy cannot redirect."""
+"""Finds the layers that a copy cannot redirect: those that closures and plain objects hold."""
 
+import collections
 import inspect
 import types
 from collections.abc import Iterator
@@ -12,14 +13,24 @@ from tfops.models._containers import leaves
 
 
 def captured_layers(model: Layer) -> list[Layer]:
-    """The layers that a lambda or a closure among the attributes may call."""
+    """The layers that a lambda, a closure or a plain object among the attributes may call."""
     found: dict[Layer, None] = {}
     for owner in _family(model):
         for value in leaves(state_of(owner)):
+            found |= dict.fromkeys(_reached(_kept_in(value), owner, set(), set()))
             # A layer and its methods are copied with the model.
             if callable(value) and not isinstance(getattr(value, "__self__", value), Layer):
                 found |= dict.fromkeys(_reached(value, owner, set(), set()))
     return list(found)
+
+
+def _kept_in(value: Any) -> list[Layer]:
+    """The layers in a deque, or among the attributes of an object of the user's."""
+    if isinstance(value, Layer | types.ModuleType) or type(value).__module__.startswith("keras."):
+        return []
+    is_deque = isinstance(value, collections.deque)
+    held = list(value if is_deque else getattr(value, "__dict__", {}).values())
+    return [x for x in leaves(held) if isinstance(x, Layer)]
 
 
 def _family(layer: Layer) -> list[Layer]:

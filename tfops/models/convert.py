@@ -134,7 +134,7 @@ def _convert(
         replacement, remark = decide(copier, layer)
         seen.append(layer)
         if layer in captured:
-            remark = "left: a closure holds the original, and goes on calling it"
+            remark = "left: a closure or a plain object holds the original, which still runs"
         elif replacement is not None and type(replacement) is not type(layer):
             swapped.append(layer)
             subclassed.update(type(x).__name__ for x in copier.parents if _makes_its_layers(x))
@@ -153,8 +153,9 @@ def _convert(
         )
     if captured:
         _warn(
-            f"{', '.join(layer.name for layer in captured)}: held by a lambda or a closure, whose "
-            f"calls {verb}() cannot redirect. Call such a layer from a method."
+            f"{', '.join(layer.name for layer in captured)}: held by a lambda, a closure or a "
+            f"plain object, whose calls {verb}() cannot redirect. Keep such a layer in an "
+            "attribute of a layer, and call it from a method."
         )
     if subclassed:
         _warn(
