@@ -137,20 +137,29 @@ class ExportTest(TestCase):
         assert_close(loaded.inner.serve(x), model(x))
 
     @parameterized.product(
-        kind=["Conv2D", "DepthwiseConv2D"], padding=["same", "valid"], use_bias=[False, True]
+        [
+            {"kind": "Conv2D", "options": {"filters": 4, "dilation_rate": 2}, "op": "CONV_2D"},
+            {"kind": "DepthwiseConv2D", "options": {"dilation_rate": 2}, "op": "DEPTHWISE_CONV_2D"},
+            {
+                "kind": "Conv2DTranspose",
+                "options": {"filters": 4, "strides": 2},
+                "op": "TRANSPOSE_CONV",
+            },
+        ],
+        padding=["same", "valid"],
+        use_bias=[False, True],
     )
-    def test_a_dilated_block_is_one_op_of_tflite(self, kind, padding, use_bias):
-        arguments = (4, 3) if kind == "Conv2D" else (3,)
-        options = {"padding": padding, "dilation_rate": 2, "use_bias": use_bias}
-        convolution = getattr(layers, kind)(*arguments, **options)
+    def test_a_block_is_one_op_of_tflite(self, kind, options, op, padding, use_bias):
+        options = options | {"kernel_size": 3, "padding": padding, "use_bias": use_bias}
+        convolution = getattr(layers, kind)(**options)
         block = [convolution, layers.BatchNormalization(), keras.layers.ReLU()]
         model, x = keras.Sequential([keras.Input((9, 8, 3)), *block]), self.normal([1, 9, 8, 3])
         model.set_weights([abs(self.normal(w.shape)) for w in model.weights])
         tfops.export(model, self.folder, portable=True, input_signature=[tf.TensorSpec(x.shape)])
         flatbuffer = tf.lite.TFLiteConverter.from_saved_model(str(self.folder)).convert()
         interpreter = tf.lite.Interpreter(model_content=flatbuffer)
-        ops = [op["op_name"] for op in interpreter._get_ops_details()]
-        self.assertEqual(ops, ["CONV_2D" if kind == "Conv2D" else "DEPTHWISE_CONV_2D"])
+        ops = [each["op_name"] for each in interpreter._get_ops_details()]
+        self.assertEqual(ops, [op])
         run = interpreter.get_signature_runner()
         (name,) = run.get_input_details()
         assert_close(run(**{name: x})["output_0"], model(x))

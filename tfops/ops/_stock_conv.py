@@ -61,6 +61,11 @@ def input_gradient(
     starts = [before for before, _ in _padding(sizes, spans, options)]
 
     def convolve(dy: tf.Tensor) -> tf.Tensor:
+        if groups == 1 and (padding := _transposed_padding(dy, sizes, starts, spans, options)):
+            # TFLite fuses what follows this op only if nothing is cropped in between.
+            shape = [_sizes(dy)[0], *sizes, channels]
+            strides = options.strides
+            return tf.nn.conv2d_transpose(dy, widened(filters), shape, strides, padding, name=name)
         full = _spread(dy, widened(filters), groups, options)
         # Up to a stride's worth of the input's end is under no window.
         full = _pad(full, [(0, stride - 1) for stride in options.strides])
@@ -215,6 +220,21 @@ def _correlate_planes(
         )
         total = term if total is None else total + term
     return total
+
+
+def _transposed_padding(
+    dy: tf.Tensor, sizes: Sizes, starts: list[Any], spans: list[int], options: ConvOptions
+) -> str | None:
+    """The padding with which the stock 2-D op gives an output of `sizes`, if there is one."""
+    given = dy.shape[1:-1].as_list()
+    known = all(isinstance(size, int) for size in (*given, *sizes))
+    if options.rank != 2 or max(options.dilations) > 1 or not known:
+        return None
+    axes = list(zip(given, sizes, starts, spans, options.strides, strict=True))
+    if all(start == 0 and size == (n - 1) * s + k for n, size, start, k, s in axes):
+        return "VALID"
+    same = all(start == (k - s) // 2 and size == n * s for n, size, start, k, s in axes)
+    return "SAME" if same else None
 
 
 def _spread(dy: tf.Tensor, filters: tf.Tensor, groups: int, options: ConvOptions) -> tf.Tensor:
