@@ -58,14 +58,21 @@ class EveryHandleTest(ConversionTestCase):
             self.assertEqual(ids(model.trainable_weights), ids(self.models[0].trainable_weights))
             self.assertLen(model.trainable_weights, len(self.alone.trainable_weights))
 
+    def check_traced(self, which, change):
+        for model in self.models:
+            model.predict_on_batch(TOKENS)
+        self.check(which, change)
+        for model in self.models:
+            assert_tight(model.predict_on_batch(TOKENS), self.alone(TOKENS))
+
     def test_adapt(self, which):
         data = self.normal([8, 5, 4]).numpy() * 3 + 5
-        self.check(which, lambda model: model.get_layer("standardize").adapt(data))
+        self.check_traced(which, lambda model: model.get_layer("standardize").adapt(data))
 
     def test_load_weights(self, which):
         path = self.folder / "other.weights.h5"
         self.randomized(text_model()).save_weights(path)
-        self.check(which, lambda model: model.load_weights(path))
+        self.check_traced(which, lambda model: model.load_weights(path))
 
     def test_set_weights(self, which):
         weights = self.randomized(text_model()).get_weights()

@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import keras
+import tensorflow as tf
 from keras import Layer
 
 from tfops.layers._conv_base import Convolution
@@ -37,6 +38,10 @@ class Counterparts:
         known = isinstance(value, Layer) and value in self._others
         other = self._others[value]() if known else None
         return value if other is None else other
+
+    def models(self) -> list[keras.Model]:
+        """Both models, and those that are nested in them."""
+        return [layer for layer in self._others if isinstance(layer, keras.Model)]
 
 
 class Link(NamedTuple):
@@ -100,8 +105,11 @@ class _Mirror:
         if _paused.get() or not self.links:
             return name, value
         if name in TRACED and isinstance(layer, keras.Model):
+            # Keras drops a traced step that is out of date, as after `quantize`.
             if value is None or getattr(layer, name) is not None:
-                self._retrace(name)
+                with _pause():
+                    for _, other, _ in self._steps(name):
+                        _retrace(other, [name])
             return name, value
         # A property's setter comes back here with what it stores.
         if name in self._private or inspect.isdatadescriptor(getattr(type(layer), name, None)):
@@ -112,6 +120,9 @@ class _Mirror:
             Layer.__setattr__(layer, name, value)
             for source, other, link in steps:
                 _repeat(name, source, other, link.counterparts)
+            if _is_statistic(layer, value):
+                for model in {model for *_, link in steps for model in link.counterparts.models()}:
+                    _retrace(model, TRACED)
         # The work is done, so Keras gets an assignment that changes nothing.
         return "_setattr_hook", self
 
@@ -122,14 +133,6 @@ class _Mirror:
                     if name in vars(other):
                         delattr(other, name)
         type(self.layer)._delete_tracking(self.layer, name)
-
-    def _retrace(self, name: str) -> None:
-        """Keras drops a traced step that is out of date, as after `quantize`."""
-        with _pause():
-            for _, other, _ in self._steps(name):
-                # It is replaced and not dropped, since that model may be in the middle of `fit`.
-                if getattr(other, name) is not None:
-                    getattr(other, f"make_{name}")(force=True)
 
     def _steps(self, name: str, came_from: Layer | None = None) -> list[tuple[Layer, Layer, Link]]:
         """The links along which a change to `name` spreads, in order. They form a tree."""
@@ -147,6 +150,18 @@ class _Mirror:
 
 def _mirror_of(layer: Layer) -> _Mirror:
     return vars(layer).get("_setattr_hook") or _Mirror(layer)
+
+
+def _is_statistic(layer: Layer, value: Any) -> bool:
+    """Whether `value` is a result of `adapt`, which a traced step would hold as a constant."""
+    return hasattr(layer, "adapt") and isinstance(value, tf.Tensor) and tf.executing_eagerly()
+
+
+def _retrace(model: keras.Model, steps: Collection[str]) -> None:
+    """Steps are replaced and not dropped, since the model may be in the middle of `fit`."""
+    for name in steps:
+        if getattr(model, name) is not None:
+            getattr(model, f"make_{name}")(force=True)
 
 
 def _repeat(name: str, source: Layer, other: Layer, counterparts: Counterparts) -> None:
