@@ -80,7 +80,8 @@ const char* tfops_conv(bool use_gpu, const ConvSpec& spec, conv::Pass pass, cons
                        const void* second, const void* bias, void* result) {
   const Result<conv::Algorithm> algorithm = conv::ParseAlgorithm(spec.algorithm);
   if (!algorithm.ok()) return Report(algorithm.status());
-  const conv::Operands operands = {first, second, result, {bias, spec.activation}};
+  conv::Operands operands = {first, second, result};
+  if (pass == conv::Pass::kForward) operands.epilogue = {bias, spec.activation};
   return Run(
       use_gpu,
       conv::MakeProblem(Read(spec.input), Read(spec.filter), AttributesOf(spec), spec.dtype),
