@@ -5,8 +5,6 @@ import itertools
 import os
 import platform
 import re
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import tensorflow as tf
@@ -48,13 +46,7 @@ def threads() -> int:
     )
 
 
-def peak_flops() -> float:
-    """The float32 operations a second that all threads reach on bare multiply-adds."""
+def multiply_add(rounds: int) -> int:
+    """Runs bare multiply-adds in this thread, and returns how many float32 operations that was."""
     active_isa()
-    rates = []
-    with ThreadPoolExecutor(threads()) as pool:
-        for _ in range(8):
-            start = time.perf_counter()
-            operations = sum(pool.map(c_api.tfops_multiply_add, [10**7] * threads()))
-            rates.append(operations / (time.perf_counter() - start))
-    return max(rates)
+    return c_api.tfops_multiply_add(rounds)

@@ -2,13 +2,14 @@
 
 import functools
 import math
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import tfops
 from tfops import _machine
-from tfops.bench import shapes
+from tfops.bench import peak, shapes
 from tfops.bench.conv_tasks import stock_tasks, tfops_tasks, torch_tasks
 from tfops.bench.harness import HAS_TORCH, STOCK, TORCH, Environment, Rival, Seconds, Track
 from tfops.bench.layer import Layer
@@ -47,14 +48,15 @@ def chosen_algorithms(track: Track, layer: Layer) -> dict[str, str]:
 
 def run_peers(track: Track, layers: Sequence[Layer] = ()) -> dict[str, Any]:
     """Float32 convolution beside stock TensorFlow and PyTorch."""
-    peak = track.call({}, _machine.peak_flops)
+    peak_operations = track.call({}, peak.operations)
     passes = []
     results: list[dict[str, Any]] = []
     for layer in _select(track, layers):
-        rivals = {"tfops": ours(layer), "stock": stock(layer)}
+        rivals = {"tfops": ours(layer), "peak": Rival(peak.tasks), "stock": stock(layer)}
         if HAS_TORCH:
             rivals["torch"] = Rival(functools.partial(torch_tasks, layer), TORCH)
         seconds = track.race(rivals)
+        peak_flops = peak_operations / seconds.pop("peak")[peak.TASK]
         auto = chosen_algorithms(track, layer)
         for name in layer.passes:
             rate = layer.operations / seconds["tfops"][name]
@@ -65,7 +67,7 @@ def run_peers(track: Track, layers: Sequence[Layer] = ()) -> dict[str, Any]:
                     name,
                     auto[name],
                     round(rate / 1e9),
-                    f"{rate / peak:.0%}",
+                    f"{rate / peak_flops:.0%}",
                     *(time and time * 1e3 for time in times),
                 ]
             )
@@ -78,10 +80,15 @@ def run_peers(track: Track, layers: Sequence[Layer] = ()) -> dict[str, Any]:
                 "groups": layer.groups,
                 "seconds": seconds,
                 "speedups": gains,
+                "peak_flops": peak_flops,
             }
         )
 
-    print(f"\nThe measured multiply-add peak is {peak / 1e9:.0f} GFLOP/s. Winograd can exceed it.")
+    usual = statistics.median(result["peak_flops"] for result in results)
+    print(
+        f"\nThe multiply-add peak, measured beside each layer, is about {usual / 1e9:.0f} GFLOP/s. "
+        "Winograd can exceed it."
+    )
     print_table(
         ["layer", "pass", "algorithm", "GFLOP/s", "of peak", "tfops ms", "stock ms", "PyTorch ms"],
         passes,
@@ -108,7 +115,7 @@ def run_peers(track: Track, layers: Sequence[Layer] = ()) -> dict[str, Any]:
         ]
         + [[title, None, *mean.values()] for title, mean in means.items()],
     )
-    return {"peak_flops": peak, "layers": results, "means": means}
+    return {"peak_flops": usual, "layers": results, "means": means}
 
 
 def run_holdout(track: Track) -> dict[str, Any]:
