@@ -49,12 +49,12 @@ TFOPS_INLINE void StoreTile(const Product<T>& p, Vec<T> (&sums)[kRows][kVectors]
       sum += v < kFirstPartial ? Load(c) : LoadFirst(c, lanes);
     });
   }
-  if (p.epilogue.bias != nullptr) {
-    for_each([&](Vec<T>& sum, T*, int v) {
-      sum += Load(p.epilogue.bias + bias_offset + v * bias_pitch);
-    });
+  const auto [bias, activation] = p.epilogue;
+  if (bias != nullptr) {
+    const T* first = bias + bias_offset;
+    for_each([&](Vec<T>& sum, T*, int v) { sum += Load(first + v * bias_pitch); });
   }
-  ActivateTile(p.epilogue.activation, sums);
+  ActivateTile(activation, sums);
   for_each([&](Vec<T>& sum, T* c, int v) {
     v < kFirstPartial ? Store(sum, c) : StoreFirst(sum, c, lanes);
   });

@@ -205,18 +205,19 @@ void ToFilterGradient(const T* from, int64_t pitch, int64_t channels, Square<T> 
 template <typename T, int kN, int kM>
 void ToOutput(const T* from, int64_t pitch, int64_t channels, Epilogue<T> epilogue,
               const ClippedSquare<T>& square) {
+  const auto [biases, activation] = epilogue;
   const Square<T> to = square;
   const int64_t ahead = square.ahead;
   const int64_t rows = square.rows.end;
   const int64_t columns = square.columns.end;
   for (int64_t c = 0; c < channels; c += kLanes<T>) {
     const int64_t lanes = channels - c < kLanes<T> ? channels - c : kLanes<T>;
-    const Vec<T> bias = epilogue.bias != nullptr ? Load(epilogue.bias + c) : Vec<T>{};
-    const auto emit = [&](int row, Vec<T>(&out)[1][kM]) {
+    const Vec<T> bias = biases != nullptr ? Load(biases + c) : Vec<T>{};
+    const auto emit = [&, activation = activation](int row, Vec<T>(&out)[1][kM]) {
       if (row >= rows) return;
       TFOPS_UNROLL
       for (Vec<T>& value : out[0]) value += bias;
-      ActivateTile(epilogue.activation, out);
+      ActivateTile(activation, out);
       T* first = to.data + row * to.row_pitch + c;
       TFOPS_UNROLL
       for (int i = 0; i < kM; ++i) {
