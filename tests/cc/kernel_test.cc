@@ -150,8 +150,9 @@ TEST_P(Kernel, MultiplyPairs) {
 }
 
 TEST_P(Kernel, DepthwiseRows) {
-  for (int64_t turns = 1; turns <= Get<DepthwiseKernels>().most_turns; turns *= 2) {
-    for (int64_t taps = 1; taps <= (turns == 1 ? kMostRowTaps : kMostTurnedTaps); ++taps) {
+  const auto& kernels = Get<DepthwiseKernels>();
+  for (int64_t turns = 1; turns <= kernels.most_turns; turns *= 2) {
+    for (int64_t taps = 1; taps <= (turns == 1 ? kernels.most_taps : kMostTurnedTaps); ++taps) {
       for (int64_t stride = 1; stride <= kMostRowStride; ++stride) {
         for (int64_t width = 1; width <= 17; ++width) {
           CheckSlide(taps, stride, turns, turns * (1 + (width + taps) % 19), width);

@@ -66,7 +66,7 @@ class RowSlider {
   template <typename Target, typename Visit>
   void ForEachRow(const Phase& phase, const Block& block, const BoxPatches<Target>& boxes,
                   RowPair* pairs, Visit visit) const {
-    const int64_t part = EvenPart(phase.axes[2].taps, kMostRowTaps);
+    const int64_t part = EvenPart(phase.axes[2].taps, kernels_.most_taps);
     for (const auto& [source, target, margin] : boxes) {
       Slide slide = {phase.axes[2].taps,
                      phase.axes[2].stride,
@@ -240,8 +240,10 @@ bool FitsRowKernels(const Problem& problem, simd::Isa isa) {
 Result<double> DepthwiseCost(const Problem& problem, Pass, simd::Isa isa) {
   if (!FitsRowKernels(problem, isa)) return Error("its row kernels do not take this shape");
   const int64_t vectors = CeilDiv(problem.output_channels(), VectorLanes(problem, isa));
-  return Times(problem.batch, problem.output_pixels(), vectors,
-               ProductCycles(Times(problem.taps(), problem.group_inputs), 2));
+  const double slides =
+      Times(CeilDiv(problem.axes[2].filter, simd::KernelsFor<DepthwiseKernels>(isa).most_taps));
+  return Times(problem.batch, problem.output_pixels(), vectors, slides,
+               ProductCycles(Times(problem.taps(), problem.group_inputs) / slides, 2));
 }
 
 Result<std::unique_ptr<Plan>> PlanDepthwise(const Problem& problem, Pass pass,

@@ -14,9 +14,7 @@
 
 namespace tfops::conv {
 
-// Each size is a kernel of its own, so these stop where most networks do. A longer row of the
-// filter is cut into several slides.
-inline constexpr int kMostRowTaps = 9;
+// Each size is a kernel of its own, so these stop where most networks do.
 inline constexpr int kMostTurnedTaps = 3;
 inline constexpr int kMostRowStride = 2;
 
@@ -47,6 +45,7 @@ struct Slide {
 };
 
 struct DepthwiseKernels {
+  int64_t most_taps;  // A longer row of the filter is cut into several slides.
   int64_t most_turns;
   // Writes exactly the target's channels.
   void (*correlate)(const Slide& slide, const float* filter, Epilogue<float> epilogue,

@@ -21,6 +21,8 @@ struct Tile {
 
 // A tile's pixels share the registers with a row of taps, a source vector and its permutation.
 constexpr int TilePixels(int taps) { return kRegisters == 32 ? 14 : 14 - (taps < 6 ? 6 : taps); }
+// With 16 registers, more taps would leave too few sums to hide the multiply-add's latency.
+constexpr int kMostTaps = kRegisters == 32 ? 9 : 7;
 
 // Hands out a tile's source columns in one row, from left to right.
 template <bool kTurned>
@@ -69,7 +71,8 @@ struct Kernel {
   static void Correlate(const Slide& s, const Tile& tile, const float* filter,
                         Epilogue<float> epilogue, float* target) {
     V sums[1][kPixels];
-    const V bias = epilogue.bias != nullptr ? Load(epilogue.bias + tile.channel) : V{};
+    const auto [biases, activation] = epilogue;
+    const V bias = biases != nullptr ? Load(biases + tile.channel) : V{};
     TFOPS_UNROLL
     for (V& sum : sums[0]) sum = bias;
     if (!kTurned && s.accumulate) {
@@ -102,7 +105,7 @@ struct Kernel {
       }
     }
 
-    ActivateTile(epilogue.activation, sums);
+    ActivateTile(activation, sums);
     float* to = target + tile.target + tile.channel;
     const int64_t pitch = s.target_pitch;
     const int64_t pixels = tile.pixels;
@@ -167,7 +170,7 @@ struct Kernel {
 // Calls `visit` with the Kernel for the slide.
 template <typename Visit>
 TFOPS_INLINE void WithKernel(const Slide& slide, Visit visit) {
-  WithConstant<kMostRowTaps>(slide.taps, [&](auto taps) {
+  WithConstant<kMostTaps>(slide.taps, [&](auto taps) {
     WithConstant<kMostRowStride>(slide.stride, [&](auto stride) {
       constexpr int kTaps = decltype(taps)::value;
       if constexpr (kCanExchange && kTaps <= kMostTurnedTaps) {
@@ -221,8 +224,8 @@ void Reduce(const Slide& slide, const float* target, float* filter) {
 
 template <Isa>
 const DepthwiseKernels& DepthwiseKernels::For() {
-  static constexpr DepthwiseKernels kKernels = {kCanExchange ? kLanes<float> : 1, Correlate,
-                                                Reduce};
+  static constexpr DepthwiseKernels kKernels = {kMostTaps, kCanExchange ? kLanes<float> : 1,
+                                                Correlate, Reduce};
   return kKernels;
 }
 template const DepthwiseKernels& DepthwiseKernels::For<kIsa>();

@@ -388,12 +388,12 @@ Result<double> Cost(const Problem& problem, Pass pass, simd::Isa isa) {
   const double product = pass == Pass::kFilterGradient
                              ? terms / slice * ProductCycles(slice, channels.targets)
                              : ProductCycles(terms, channels.targets);
-  // The loads of a run straddle cache lines. Dealing a vector into planes takes about 4 cycles, or
-  // for a few groups about a cycle a lane.
   const int64_t dealt =
       (channels.sources > 1 ? channels.sources : 0) + (channels.targets > 1 ? channels.targets : 0);
-  return vectors *
-         (Times(product, channels.targets, run > 1 ? 2 : 1) + Times(run > 1 ? 16 : 4, dealt));
+  // The loads of a run straddle cache lines, and its few groups are dealt a lane at a time.
+  if (run > 1) return vectors * (Times(2, product, channels.targets) + Times(16, dealt));
+  // Dealing a vector into planes takes about 4 cycles, and so does staging one.
+  return vectors * (Times(product, channels.targets) + Times(4, dealt + 1));
 }
 
 bool IsUngrouped(const Problem& problem) { return problem.groups == 1 && problem.group_inputs > 1; }

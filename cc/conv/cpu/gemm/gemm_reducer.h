@@ -27,7 +27,7 @@ class GemmReducer final : public Reducer<T> {
   // are read and written once for each slice, so they should stay near L2's size.
   ReductionBlocking blocking() const override {
     constexpr int64_t kMostSide = 256;
-    constexpr int64_t kMostSums = 512 * kKiB / kSizeOf<T>;
+    constexpr int64_t kMostSums = kMiB / kSizeOf<T>;
     ReductionBlocking blocking;
     BlockSize& block = blocking.block;
     block.targets = std::min(

@@ -52,11 +52,12 @@ double VariantCost(const Problem& problem, Pass pass, simd::Isa isa,
       pass == Pass::kFilterGradient
           ? filter_vectors * tiles / kReductionTiles * ProductCycles(kReductionTiles, vectors)
           : Times(tiles, channels.groups, vectors, ProductCycles(Times(channels.sources), vectors));
-  // A transform takes about 4 cycles for each vector that it makes or takes in.
+  // A transform takes about 5 cycles for each vector that it makes or takes in, and the filter's,
+  // which first gathers its taps, 6.
   const int64_t tile_vectors =
       CeilDiv(problem.input_channels(), lanes) + CeilDiv(problem.output_channels(), lanes);
   return Times(variant.positions(),
-               1.1 * products + 4 * Times(tiles, tile_vectors) + 4 * filter_vectors);
+               1.1 * products + 5 * Times(tiles, tile_vectors) + 6 * filter_vectors);
 }
 
 }  // namespace
