@@ -53,6 +53,33 @@ int64_t ModularInverse(int64_t value, int64_t modulus) {
   return (x + modulus) % modulus;
 }
 
+// The first zone of the phase's targets from `begin` on, among `sources` real ones.
+AxisPhase ZoneFrom(AxisPhase phase, int64_t begin, int64_t sources) {
+  const int64_t stride = phase.source.shift;
+  const int64_t dilation = phase.source.step;
+  const int64_t first = phase.source.first + begin * stride;
+  const auto taps_before = [&](int64_t source) {
+    return std::min(CeilDiv(std::max<int64_t>(source - first, 0), dilation), phase.taps);
+  };
+  Range taps = {taps_before(0), taps_before(sources)};
+
+  // The zone ends where another tap enters the image, or its last one leaves.
+  phase.targets -= begin;
+  const auto end_where = [&](int64_t tap, int64_t source) {
+    phase.targets = std::min(phase.targets, CeilDiv(source - first - tap * dilation, stride));
+  };
+  if (taps.begin > 0) end_where(taps.begin - 1, 0);
+  if (taps.size() > 0) end_where(taps.end - 1, sources);
+
+  // Targets that meet only padding keep a tap, so that they still get their epilogue.
+  if (taps.size() == 0) taps = {0, std::min<int64_t>(phase.taps, 1)};
+  phase.taps = taps.size();
+  phase.first_tap += taps.begin * phase.tap_step;
+  phase.source.first = first + taps.begin * dilation;
+  phase.target.first += begin * phase.target.shift;
+  return SplitIntoLattices(phase, stride, dilation);
+}
+
 Point PhasesByAxis(const Problem& problem, Pass pass) {
   Point counts = {1, 1, 1};
   if (pass != Pass::kInputGradient) return counts;
@@ -117,6 +144,22 @@ std::vector<Phase> MakePhases(const Problem& problem, Pass pass) {
     }
   });
   return phases;
+}
+
+std::optional<std::vector<Phase>> MakeZones(const Problem& problem, Pass pass, int64_t most) {
+  if (CountPhases(problem, pass) > most) return std::nullopt;
+  const Point sources = problem.Each(pass == Pass::kInputGradient ? &Axis::output : &Axis::input);
+  std::vector<Phase> zones = MakePhases(problem, pass);
+  for (int i = 0; i < kAxes; ++i) {
+    for (const Phase& whole : std::exchange(zones, {})) {
+      for (int64_t begin = 0; begin < whole.axes[i].targets;
+           begin += zones.back().axes[i].targets) {
+        if (static_cast<int64_t>(zones.size()) == most) return std::nullopt;
+        zones.emplace_back(whole).axes[i] = ZoneFrom(whole.axes[i], begin, sources[i]);
+      }
+    }
+  }
+  return zones;
 }
 
 }  // namespace tfops::conv

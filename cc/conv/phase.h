@@ -13,6 +13,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "cc/conv/problem.h"
@@ -77,6 +78,10 @@ struct Phase {
 // output gradients. The problem must not be empty.
 int64_t CountPhases(const Problem& problem, Pass pass);
 std::vector<Phase> MakePhases(const Problem& problem, Pass pass);
+
+// The phases, cut into *zones*: phases whose targets all have the same taps inside the image, and
+// which keep only those taps. Nothing if there would be more than `most`.
+std::optional<std::vector<Phase>> MakeZones(const Problem& problem, Pass pass, int64_t most);
 
 }  // namespace tfops::conv
 

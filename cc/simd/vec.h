@@ -32,7 +32,8 @@
 #define TFOPS_INLINE inline __attribute__((always_inline))
 // Arrays of vectors stay in registers only when every loop over them is unrolled.
 #define TFOPS_UNROLL _Pragma("GCC unroll 64")
-// Hides an integer's value, or GCC hoists all that an unrolled loop derives from it, and spills it.
+// Hides an integer or a pointer, or GCC hoists all that an unrolled loop derives from it, and
+// spills it.
 #define TFOPS_OPAQUE(value) asm volatile("" : "+r"(value))
 
 namespace tfops::simd {

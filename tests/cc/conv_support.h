@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "cc/conv/cpu/methods.h"
+#include "cc/conv/phase.h"
 #include "tests/cc/test_support.h"
 
 namespace tfops::conv {
@@ -149,6 +150,13 @@ inline bool MustServe(std::string_view method, const Problem& p, Pass pass, simd
   const Point filter = p.Each(&Axis::filter);
   const bool narrow = p.group_inputs <= 32 && p.group_inputs * p.group_outputs <= 1024;
   const bool ungrouped = p.groups == 1 && p.group_inputs > 1;
+  if (method == "zoned") {
+    // Each tap that enters or leaves the image can start a zone.
+    const Point zones = {p.axes[0].output + p.axes[0].input > 2 ? 2 * filter[0] + 1 : 1,
+                         p.axes[1].output + p.axes[1].input > 2 ? 2 * filter[1] + 1 : 1,
+                         2 * filter[2] + 1};
+    return pass != Pass::kFilterGradient && CountPhases(p, pass) * Volume(zones) <= 27;
+  }
   if (method == "scatter") return pass == Pass::kInputGradient;
   if (method == "narrow") return narrow && ungrouped && p.axes[2].stride == 1;
   if (method == "lanewise") return narrow && !ungrouped;

@@ -121,13 +121,25 @@ TEST(Conv, UnusualLayers) {
                                      {1, {14, 30}, {31, 31}, 19, 19, 1, 15, 1, 19},
                                      {3, {4, 4}, {31, 31}, 19, 19, 2, 15, 1, 19},
                                      {9, {1, 1}, {3, 3}, 300, 250, 1, 1},
-                                     {1, {9, 9}, {3, 3}, 20, 24, 1, 12, 12}};
+                                     {1, {9, 9}, {3, 3}, 20, 24, 1, 12, 12},
+                                     {70, {100}, {3}, 40, 33, 1, 64, 64},
+                                     {5, {33, 33}, {3, 3}, 70, 40, 1, 24, 24}};
   for (const Layer& layer : layers) {
     CheckAllMethods(*layer.ToProblem());
     CheckAllMethods(*layer.ToProblem(DType::kBFloat16), Data::kIntegers, {2});
     CheckAllMethods(*layer.ToProblem(DType::kFloat64, Layout::kChannelsFirst), Data::kIntegers,
                     {2});
   }
+}
+
+TEST(Conv, ZonesKeepOnlyTheTapsInsideTheImage) {
+  const Problem problem = *Layer{1, {100}, {3}, 8, 8, 1, 64, 64}.ToProblem();
+  Shape found;
+  for (const Phase& zone : MakeZones(problem, Pass::kForward, 3).value_or(std::vector<Phase>())) {
+    found.insert(found.end(), {zone.axes[2].targets, zone.axes[2].first_tap, zone.axes[2].taps});
+  }
+  EXPECT_EQ(found, (Shape{36, 1, 2, 28, 1, 1, 36, 0, 2}));
+  EXPECT_FALSE(MakeZones(problem, Pass::kForward, 2));
 }
 
 TEST(Conv, EveryTileShape) {

@@ -29,8 +29,8 @@ thread_local int64_t allocations = 0;
 namespace tfops::conv {
 namespace {
 
-Problem Square(int64_t size, int64_t channels = 8, int64_t stride = 1) {
-  return *Layer{1, {size, size}, {3, 3}, channels, channels, stride, 1}.ToProblem();
+Problem Square(int64_t size, int64_t channels = 8) {
+  return *Layer{1, {size, size}, {3, 3}, channels, channels, 1, 1}.ToProblem();
 }
 
 const Machine kBest = {simd::SupportedIsas().back()};
@@ -82,17 +82,21 @@ TEST(Plan, ThreadsFollowTheWork) {
 
 TEST(PlanCache, KeepsWhatWasUsedLast) {
   PlanCache cache(5);
-  const auto get = [&](const Problem& problem, Pass pass = Pass::kForward) {
-    return *cache.Get(problem, pass, Algorithm::kAuto, kBest);
+  const auto get = [&](const Problem& problem) {
+    return *cache.Get(problem, Pass::kForward, Algorithm::kGemm, kBest);
+  };
+  const auto get_strided = [&](int64_t stride) {
+    return *cache.Get(*Layer{1, {8, 8}, {3, 3}, 32, 32, stride, 1, 1, 32}.ToProblem(),
+                      Pass::kInputGradient, Algorithm::kDepthwise, kBest);
   };
   const auto kept = get(Square(8));
   const auto dropped = get(Square(9));
   EXPECT_EQ(get(Square(9)), dropped);
   EXPECT_EQ(get(Square(8)), kept);
-  get(Square(8, 8, 2), Pass::kInputGradient);  // Four phases.
+  get_strided(2);  // Four phases.
   EXPECT_EQ(get(Square(8)), kept);
   EXPECT_EQ(dropped.use_count(), 1);
-  EXPECT_EQ(get(Square(8, 8, 3), Pass::kInputGradient).use_count(), 1);  // Nine never fit.
+  EXPECT_EQ(get_strided(3).use_count(), 1);  // Nine never fit.
 }
 
 TEST(PlanCache, TellsCallsApart) {

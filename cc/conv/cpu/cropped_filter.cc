@@ -27,6 +27,7 @@ class CroppedPlan final : public Plan {
     set_algorithm(plan_->algorithm());
   }
 
+  int64_t phases() const override { return plan_->phases(); }
   int64_t packed_bytes() const override {
     return pass_ == Pass::kFilterGradient ? 0 : bytes_ + plan_->packed_bytes();
   }

@@ -17,8 +17,9 @@ using CostFunction = Result<double>(const Problem& problem, Pass pass, simd::Isa
 using PlanFunction = Result<std::unique_ptr<Plan>>(const Problem& problem, Pass pass,
                                                    const Machine& machine);
 
-CostFunction GemmCost, ScatterCost, NarrowCost, DepthwiseCost, LanewiseCost, WinogradCost;
-PlanFunction PlanGemm, PlanScatter, PlanDepthwise, PlanLanewise, PlanWinograd;
+CostFunction GemmCost, ZonedCost, ScatterCost, NarrowCost, DepthwiseCost, LanewiseCost,
+    WinogradCost;
+PlanFunction PlanGemm, PlanZoned, PlanScatter, PlanDepthwise, PlanLanewise, PlanWinograd;
 
 struct Method {
   const char* name;
@@ -30,6 +31,7 @@ struct Method {
 // The earlier one wins a tie.
 inline constexpr std::array kMethods = {
     Method{"gemm", Algorithm::kGemm, GemmCost, PlanGemm},
+    Method{"zoned", Algorithm::kGemm, ZonedCost, PlanZoned},
     Method{"scatter", Algorithm::kGemm, ScatterCost, PlanScatter},
     Method{"narrow", Algorithm::kGemm, NarrowCost, PlanLanewise},
     Method{"depthwise", Algorithm::kDepthwise, DepthwiseCost, PlanDepthwise},

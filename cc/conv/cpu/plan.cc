@@ -87,7 +87,7 @@ Result<std::unique_ptr<Plan>> PlanSimplified(const Problem& problem, Pass pass, 
   const std::optional<CroppedFilter> cropped = CropFilter(problem);
   const Problem folded = FoldWindows(cropped ? cropped->problem : problem, kMostChannels);
   Result<std::unique_ptr<Plan>> plan =
-      PlanCheapest(FlattenPointwise(folded), pass, requested, machine);
+      PlanCheapest(StackImages(FlattenPointwise(folded)), pass, requested, machine);
   if (!plan.ok() || !cropped) return plan;
   return WithWholeFilter(problem, pass, *cropped, *std::move(plan));
 }

@@ -31,6 +31,9 @@ class Plan {
   Algorithm algorithm() const { return algorithm_; }
   void set_algorithm(Algorithm algorithm) { algorithm_ = algorithm; }
 
+  // How many phases or zones it holds, which is what its own size follows.
+  virtual int64_t phases() const { return 1; }
+
   // Rearranges a filter for this plan's kernels, into packed_bytes() that are aligned to a cache
   // line. A caller that keeps the result, and passes it as Operands::packed_filter, saves each run
   // that step and gets the same bits. The filter gradient has nothing to pack.

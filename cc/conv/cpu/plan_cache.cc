@@ -1,9 +1,6 @@
 #include "cc/conv/cpu/plan_cache.h"
 
-#include <algorithm>
 #include <utility>
-
-#include "cc/conv/phase.h"
 
 namespace tfops::conv {
 
@@ -37,7 +34,7 @@ Result<std::shared_ptr<const Plan>> PlanCache::Get(const Problem& problem, Pass 
   Result<std::unique_ptr<Plan>> made = MakePlan(problem, pass, requested, machine);
   TFOPS_RETURN_IF_ERROR(made.status());
   std::shared_ptr<const Plan> plan = *std::move(made);
-  const int64_t phases = std::max<int64_t>(CountPhases(problem, pass), 1);
+  const int64_t phases = plan->phases();
   lock.lock();
   if (phases > most_phases_ || index_.count(key) > 0) return plan;
 

@@ -40,4 +40,16 @@ Problem FoldWindows(Problem problem, int64_t most_channels) {
   return problem;
 }
 
+Problem StackImages(Problem problem) {
+  constexpr int64_t kShortLattice = 4;
+  const Axis& row = problem.axes[2];
+  const Axis& depth = problem.axes[0];
+  if (problem.layout == Layout::kChannelsLast && depth.input == 1 && depth.filter == 1 &&
+      WindowsAbut(depth) && row.filter > 1 && row.dilation > 1 &&
+      row.output <= kShortLattice * row.dilation) {
+    problem.axes[0] = Pointwise(std::exchange(problem.batch, 1));
+  }
+  return problem;
+}
+
 }  // namespace tfops::conv

@@ -17,6 +17,10 @@ Problem FlattenPointwise(Problem problem);
 // and the next axis is tried.
 Problem FoldWindows(Problem problem, int64_t most_channels);
 
+// A wide dilation leaves lattices of a few pixels, which take longer to find than to multiply. With
+// the images as the planes of one, a lattice runs through the whole batch.
+Problem StackImages(Problem problem);
+
 }  // namespace tfops::conv
 
 #endif  // TFOPS_CC_CONV_CPU_RESHAPE_H_

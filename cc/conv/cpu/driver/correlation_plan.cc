@@ -26,7 +26,7 @@ template <typename T>
 class CorrelationPlan final : public Plan {
  public:
   CorrelationPlan(const Problem& problem, Pass pass, const Machine& machine,
-                  std::unique_ptr<Correlator<T>> correlator)
+                  std::unique_ptr<Correlator<T>> correlator, Zones zones)
       : problem_(problem),
         pass_(pass),
         threads_(machine.threads),
@@ -38,9 +38,9 @@ class CorrelationPlan final : public Plan {
                                                                                    machine.isa)),
         targets_((pass == Pass::kForward ? Images<T>::Outputs : Images<T>::Inputs)(problem,
                                                                                    machine.isa)),
-        phases_(MakePhases(problem, pass)),
+        phases_(zones ? std::move(*zones) : MakePhases(problem, pass)),
         filter_(problem, pass, machine.isa, phases_, *correlator_),
-        task_phases_(ShouldInterleave(problem, phases_) ? phases() : 1),
+        task_phases_(!zones && ShouldInterleave(problem, phases_) ? phases() : 1),
         task_chunks_(filter_.chunks()) {}
 
   Status Prepare() {
@@ -75,6 +75,7 @@ class CorrelationPlan final : public Plan {
     return {};
   }
 
+  int64_t phases() const override { return static_cast<int64_t>(phases_.size()); }
   int64_t packed_bytes() const override { return filter_.elements() * kSizeOf<T>; }
   int64_t workspace_bytes() const override { return workspace_bytes_; }
 
@@ -134,7 +135,6 @@ class CorrelationPlan final : public Plan {
   Problem AsRead() const {
     return blocking_.paired_sources ? WithPairedSources(problem_, pass_) : problem_;
   }
-  int64_t phases() const { return static_cast<int64_t>(phases_.size()); }
   int64_t target_blocks() const { return CeilDiv(filter_.chunks(), task_chunks_); }
   int64_t tasks() const {
     return most_bundles_ * (phases() / task_phases_) * filter_.group_blocks() * target_blocks();
@@ -347,15 +347,19 @@ class CorrelationPlan final : public Plan {
 template <typename T>
 Result<std::unique_ptr<Plan>> MakeCorrelationPlan(const Problem& problem, Pass pass,
                                                   const Machine& machine,
-                                                  std::unique_ptr<Correlator<T>> correlator) {
-  auto plan = std::make_unique<CorrelationPlan<T>>(problem, pass, machine, std::move(correlator));
+                                                  std::unique_ptr<Correlator<T>> correlator,
+                                                  Zones zones) {
+  auto plan = std::make_unique<CorrelationPlan<T>>(problem, pass, machine, std::move(correlator),
+                                                   std::move(zones));
   TFOPS_RETURN_IF_ERROR(plan->Prepare());
   return std::unique_ptr<Plan>(std::move(plan));
 }
 
 template Result<std::unique_ptr<Plan>> MakeCorrelationPlan(const Problem&, Pass, const Machine&,
-                                                           std::unique_ptr<Correlator<float>>);
+                                                           std::unique_ptr<Correlator<float>>,
+                                                           Zones);
 template Result<std::unique_ptr<Plan>> MakeCorrelationPlan(const Problem&, Pass, const Machine&,
-                                                           std::unique_ptr<Correlator<double>>);
+                                                           std::unique_ptr<Correlator<double>>,
+                                                           Zones);
 
 }  // namespace tfops::conv

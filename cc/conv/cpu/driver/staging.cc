@@ -10,6 +10,7 @@ namespace {
 constexpr int64_t kPlanesAtOnce = 16;
 // At worst such pixels are 1 KiB apart, and a column of them still spreads over L2.
 constexpr int64_t kCompactChannels = 256;
+constexpr int64_t kShortRowBytes = 512;
 
 }  // namespace
 
@@ -112,6 +113,17 @@ void Images<T>::ForEachRow(const Region& region, Range channels, const Patch<T>&
   Range rows = Inside(region, 1);
   const Range columns = Inside(region, 2);
   if (rows.size() == 0 || columns.size() == 0) return;
+  // Where pixels follow each other without a gap, here and in the patch, a plane is one matrix.
+  if (channel_stride_ == 1 && Stride(region, 2) == channels.size() &&
+      patch.pitch[2] == channels.size()) {
+    for (int64_t d = planes.begin; d < planes.end; ++d) {
+      const Point first = {d, rows.begin, columns.begin};
+      visit({Offset(region, first, channels.begin), rows.size(), Stride(region, 1),
+             columns.size() * channels.size(), 1},
+            patch.At(first), patch.pitch[1]);
+    }
+    return;
+  }
   // Rows that run on into each other, here and in the patch, are one.
   int64_t run = columns.size();
   if (run * Stride(region, 2) == Stride(region, 1) && run * patch.pitch[2] == patch.pitch[1]) {
@@ -125,15 +137,20 @@ void Images<T>::ForEachRow(const Region& region, Range channels, const Patch<T>&
         const Point first = {d, h, columns.begin};
         const Strided row = {Offset(region, first, channels.begin + c), run, Stride(region, 2),
                              std::min(chunk, channels.size() - c), channel_stride_};
-        visit(row, patch.At(first) + c);
+        visit(row, patch.At(first) + c, patch.pitch[2]);
       }
     }
   }
 }
 
 template <typename T>
-void Images<T>::Read(const void* tensor, const Region& region, Range channels,
-                     const Patch<T>& to) const {
+void Images<T>::ClearPadding(const Region& region, const Patch<T>& to) const {
+  if (Contains(region)) return;
+  // Short rows are cleared sooner in one sweep than their two ends are one by one.
+  if (to.pitch[1] * kSizeOf<T> <= kShortRowBytes) {
+    std::fill_n(to.data, region.size[0] * to.pitch[0], T{0});
+    return;
+  }
   const Range planes = Inside(region, 0);
   const Range rows = Inside(region, 1);
   const Range columns = Inside(region, 2);
@@ -145,16 +162,22 @@ void Images<T>::Read(const void* tensor, const Region& region, Range channels,
     std::fill(row, row + filled.begin * to.pitch[2], T{0});
     std::fill(row + filled.end * to.pitch[2], row + region.size[2] * to.pitch[2], T{0});
   });
-  ForEachRow(region, channels, to, [&](const Strided& row, T* staged) {
-    converter_.Load(tensor, row, staged, to.pitch[2]);
+}
+
+template <typename T>
+void Images<T>::Read(const void* tensor, const Region& region, Range channels,
+                     const Patch<T>& to) const {
+  ClearPadding(region, to);
+  ForEachRow(region, channels, to, [&](const Strided& row, T* staged, int64_t pitch) {
+    converter_.Load(tensor, row, staged, pitch);
   });
 }
 
 template <typename T>
 void Images<T>::Write(const Patch<T>& from, void* tensor, const Region& region,
                       Range channels) const {
-  ForEachRow(region, channels, from, [&](const Strided& row, const T* staged) {
-    converter_.Store(staged, from.pitch[2], tensor, row);
+  ForEachRow(region, channels, from, [&](const Strided& row, const T* staged, int64_t pitch) {
+    converter_.Store(staged, pitch, tensor, row);
   });
 }
 

@@ -96,6 +96,7 @@ class Images {
   Images(const Problem& problem, const Point& size, int64_t channels, simd::Isa isa);
 
   void Read(const void* tensor, const Region& region, Range channels, const Patch<T>& to) const;
+  void ClearPadding(const Region& region, const Patch<T>& to) const;
 
   bool Contains(const Region& region) const;
   // The indices of the region along `axis` that fall inside the image.
@@ -103,7 +104,8 @@ class Images {
   int64_t Offset(const Region& region, const Point& index, int64_t channel) const;
   int64_t Stride(const Region& region, int axis) const;
 
-  // Calls visit(matrix in the tensor, its place in the patch) for the region less its padding.
+  // Calls visit(matrix in the tensor, its place in the patch, its pitch there) for the region less
+  // its padding.
   template <typename Visit>
   void ForEachRow(const Region& region, Range channels, const Patch<T>& patch, Visit visit) const;
 

@@ -1,5 +1,7 @@
 // Implicit GEMM, which serves every geometry without an im2col matrix.
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "cc/conv/cpu/cost.h"
 #include "cc/conv/cpu/driver/plan_with.h"
@@ -8,24 +10,60 @@
 #include "cc/conv/cpu/methods.h"
 
 namespace tfops::conv {
+namespace {
 
-Result<double> GemmCost(const Problem& problem, Pass pass, simd::Isa isa) {
+// Enough for the corners, edges and faces of a 3 x 3 x 3 filter. Each packs a filter of its own.
+constexpr int64_t kMostZones = 27;
+
+// For `pixels` that each sum `taps` taps, out of the `filter_taps` that are packed or written.
+double Cycles(const Problem& problem, Pass pass, simd::Isa isa, double pixels, double taps,
+              int64_t filter_taps) {
   const Channels channels(problem, pass);
   const int64_t vectors = CeilDiv(channels.targets, VectorLanes(problem, isa));
   const double terms = Times(channels.sources) / (SumsPairs(problem, pass, isa) ? 2 : 1);
   // Packing a vector of the filter, or writing one of its gradient, takes about 4 cycles.
-  const double filter = Times(4, problem.taps(), terms);
-  const double products = pass == Pass::kFilterGradient
-                              ? Times(problem.taps(), terms, problem.batch, problem.output_pixels(),
-                                      ProductCycles(kSliceDepth, vectors)) /
-                                    kSliceDepth
-                              : Times(Targets(problem, pass),
-                                      ProductCycles(TapsPerTarget(problem, pass) * terms, vectors));
+  const double filter = Times(4, filter_taps, terms);
+  const double products =
+      pass == Pass::kFilterGradient
+          ? Times(taps, terms, pixels, ProductCycles(kSliceDepth, vectors)) / kSliceDepth
+          : Times(pixels, ProductCycles(taps * terms, vectors));
   return Times(filter + products, vectors, channels.groups);
+}
+
+}  // namespace
+
+Result<double> GemmCost(const Problem& problem, Pass pass, simd::Isa isa) {
+  return Cycles(problem, pass, isa, Targets(problem, pass), TapsPerTarget(problem, pass),
+                problem.taps());
 }
 
 Result<std::unique_ptr<Plan>> PlanGemm(const Problem& problem, Pass pass, const Machine& machine) {
   return PlanWith<GemmCorrelator, GemmReducer>(problem, pass, machine);
+}
+
+Result<double> ZonedCost(const Problem& problem, Pass pass, simd::Isa isa) {
+  if (pass == Pass::kFilterGradient) return Error("the filter gradient has no zones");
+  const std::optional<std::vector<Phase>> zones = MakeZones(problem, pass, kMostZones);
+  if (!zones) return Error("its padding makes more than ", kMostZones, " zones");
+  // Zones make smaller and less even tasks, and finding and staging a box takes 500 cycles.
+  double cycles = 0;
+  for (const Phase& zone : *zones) {
+    const int64_t taps = Volume(zone.taps());
+    const double pixels = Times(problem.batch, Volume(zone.Each(&AxisPhase::targets)));
+    cycles += 1.2 * Cycles(problem, pass, isa, pixels, Times(taps), taps) +
+              Times(500, problem.batch, Volume(zone.Each(&AxisPhase::lattices)));
+  }
+  return cycles;
+}
+
+Result<std::unique_ptr<Plan>> PlanZoned(const Problem& problem, Pass pass, const Machine& machine) {
+  const auto plan = [&](auto zero) {
+    using T = decltype(zero);
+    return MakeCorrelationPlan<T>(problem, pass, machine,
+                                  std::make_unique<GemmCorrelator<T>>(problem, pass, machine),
+                                  MakeZones(problem, pass, kMostZones));
+  };
+  return problem.dtype == DType::kFloat64 ? plan(double{}) : plan(float{});
 }
 
 }  // namespace tfops::conv

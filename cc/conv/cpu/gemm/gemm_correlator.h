@@ -95,21 +95,19 @@ class GemmCorrelator final : public Correlator<T> {
     const Phase& phase = task.bundles.phase();
     const Block& block = task.block;
     const Tables tables(task.bundles);
+    Gemm<T> gemm;
     const T** a = tables.a.In(task.scratch);
     T** c = tables.c.In(task.scratch);
-
-    int64_t rows = 0;
-    for (const BoxPatch<T>& box : task.boxes) {
-      ForEachTarget(phase, box, [&](const T* source, T* target) {
-        a[rows] = source;
-        c[rows++] = target;
-      });
-    }
-
-    Gemm<T> gemm;
-    gemm.rows = rows;
     gemm.a = a;
     gemm.c = c;
+    for (const BoxPatch<T>& box : task.boxes) {
+      const int64_t width = box.target.size[2];
+      ForEachRow(phase, box, [&](const T* source, T* target) {
+        a = AppendPointers(a, source, phase.axes[2].stride * box.source.pitch[2], width);
+        c = AppendPointers(c, target, box.target.pitch[2], width);
+      });
+    }
+    gemm.rows = a - gemm.a;
     gemm.lookahead = &task.lookahead;
     gemm.panel_width = panel_;
     const int64_t terms = Volume(phase.taps()) * block.sources.size();

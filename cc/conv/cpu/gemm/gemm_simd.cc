@@ -87,9 +87,11 @@ template <typename T, int kRows, int kVectors, bool kPairs>
     TFOPS_UNROLL
     for (int m = 0; m < kRows; ++m) {
       a[m] = g.a[row + m] + g.a_offset;
+      const T* c = g.c[row + m] + c_offset;
+      TFOPS_OPAQUE(c);
       TFOPS_UNROLL
       for (int64_t n = 0; n < kVectors * kLanes<T>; n += kCacheLineBytes / kSizeOf<T>) {
-        __builtin_prefetch(g.c[row + m] + c_offset + n);
+        __builtin_prefetch(c + n);
       }
     }
 
@@ -119,6 +121,8 @@ template <typename T, int kRows, int kVectors, bool kPairs>
       } while (k != end);
     } while (++stretch != g.stretches + g.stretch_count);
 
+    // Or the compiler would keep the addresses that it prefetched, and spill the loop's own.
+    TFOPS_OPAQUE(row);
     if (last_lanes >= kLanes<T>) {
       StoreTile<kVectors>(g, sums, row, c_offset, kLanes<T>, column, kLanes<T>, 0);
     } else {

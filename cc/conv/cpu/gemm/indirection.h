@@ -11,25 +11,34 @@
 
 namespace tfops::conv {
 
-// Calls visit(first source pixel read, target pixel) for each target of the box, row by row.
+// Calls visit(first source pixel read, target pixel) for the first target of each row of the box.
+template <typename T, typename Visit>
+void ForEachRow(const Phase& phase, const BoxPatch<T>& box, Visit visit) {
+  for (int64_t d = 0; d < box.target.size[0]; ++d) {
+    for (int64_t h = 0; h < box.target.size[1]; ++h) {
+      visit(box.source.At({d * phase.axes[0].stride, h * phase.axes[1].stride, 0}),
+            box.target.At({d, h, 0}));
+    }
+  }
+}
+
+// The same for every target.
 template <typename T, typename Visit>
 void ForEachTarget(const Phase& phase, const BoxPatch<T>& box, Visit visit) {
-  Point step;
-  for (int i = 0; i < kAxes; ++i) step[i] = phase.axes[i].stride * box.source.pitch[i];
-  const Patch<T> targets = box.target;  // A copy, which the visitor's stores cannot alias.
-  ForEachPoint({targets.size[0], targets.size[1], 1}, [&](const Point& row) {
-    const T* source = box.source.data + Dot(row, step);
-    T* target = targets.At(row);
-    for (int64_t i = 0; i < targets.size[2]; ++i)
-      visit(source + i * step[2], target + i * targets.pitch[2]);
+  const int64_t width = box.target.size[2];
+  const int64_t source_step = phase.axes[2].stride * box.source.pitch[2];
+  const int64_t target_step = box.target.pitch[2];
+  ForEachRow(phase, box, [&](const auto* source, T* target) {
+    for (int64_t i = 0; i < width; ++i) visit(source + i * source_step, target + i * target_step);
   });
 }
 
-// The same for the first target of each row.
-template <typename T, typename Visit>
-void ForEachRow(const Phase& phase, BoxPatch<T> box, Visit visit) {
-  box.target.size[2] = 1;
-  ForEachTarget(phase, box, visit);
+// Appends `count` pointers, `step` apart, to a table. Returns its new end.
+template <typename T>
+T** AppendPointers(T** table, T* first, int64_t step, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) table[i] = first + i * step;
+  return table + count;
 }
 
 // Calls visit(offset) for each (tap, channel) of a window, in the filter's order.
