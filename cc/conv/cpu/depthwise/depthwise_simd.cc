@@ -181,6 +181,17 @@ TFOPS_INLINE void WithKernel(const Slide& slide, Visit visit) {
   });
 }
 
+// Fetches a line for each of `count` pixels; the calls for all channels together cover them. Pixels
+// that lie end to end go in order of address, which memory serves faster than a channel at a time.
+TFOPS_INLINE void PrefetchShare(const float* first, int64_t count, int64_t pitch, int64_t channel,
+                                int64_t channels) {
+  if (pitch == channels) {
+    PrefetchColumn(first + channel * count, kCacheLineBytes / kSizeOf<float>, count);
+  } else {
+    PrefetchColumn(first + channel, pitch, count);
+  }
+}
+
 // Channels run innermost, so that memory is walked nearly in order. That is still too irregular for
 // the hardware's prefetcher, so each tile fetches what the next one will be the first to touch.
 template <typename Visit>
@@ -194,14 +205,15 @@ TFOPS_INLINE void ForEachTile(const Slide& s, const float* target, Visit visit) 
     const Range inside = Overlap(column, reach, s.source_width);
     Tile tile = {pixels, 0, inside.size() > 0 ? column * s.source_pitch : 0, first * s.target_pitch,
                  (uint64_t{1} << inside.end) - (uint64_t{1} << inside.begin)};
-    const int64_t ahead = tile.source + (inside.end - s.taps + 1) * s.source_pitch;
+    const int64_t ahead = tile.source + inside.end * s.source_pitch;
     for (; tile.channel < s.channels; tile.channel += kLanes<float>) {
       if (tile.channel * kSizeOf<float> % kCacheLineBytes == 0) {
         for (int64_t i = first_new_pair; i < s.pair_count; ++i) {
-          PrefetchColumn(s.pairs[i].source + ahead + tile.channel, s.source_pitch, reach);
+          PrefetchShare(s.pairs[i].source + ahead, pixels * s.stride, s.source_pitch, tile.channel,
+                        s.channels);
         }
-        PrefetchColumn(target + tile.target + pixels * s.target_pitch + tile.channel,
-                       s.target_pitch, pixels);
+        PrefetchShare(target + tile.target + pixels * s.target_pitch, pixels, s.target_pitch,
+                      tile.channel, s.channels);
       }
       visit(tile);
     }
