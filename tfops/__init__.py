@@ -2,6 +2,8 @@
 
 # First, so that another TensorFlow release fails there, with advice, and not on a private import.
 from tfops import _library, layers, testing  # noqa: F401
+from tfops._profile import profile
+from tfops._switch import disable, enable, is_enabled
 from tfops.models.convert import accelerate, revert
 from tfops.models.export import export
 from tfops.ops import _flops, _vectorize  # noqa: F401  They register the ops with TensorFlow.
@@ -30,13 +32,17 @@ __all__ = [
     "conv3d",
     "conv3d_transpose",
     "depthwise_conv2d",
+    "disable",
+    "enable",
     "explain",
     "export",
     "gather",
     "gather_backprop",
+    "is_enabled",
     "layers",
     "nchw_to_nhwc",
     "nhwc_to_nchw",
+    "profile",
     "revert",
     "separable_conv2d",
     "testing",

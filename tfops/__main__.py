@@ -1,7 +1,9 @@
 """The command line: `python -m tfops`."""
 
 import argparse
+import os
 import re
+import runpy
 import sys
 
 import keras
@@ -10,6 +12,7 @@ import tensorflow as tf
 import tfops
 from tfops import _check, _library, _machine
 from tfops.bench import command as bench
+from tfops.ops._conv_options import ALGORITHMS
 
 
 def _info(_: argparse.Namespace) -> None:
@@ -28,6 +31,22 @@ def _info(_: argparse.Namespace) -> None:
         print(f"{name + ':':<17}{value}")
 
 
+def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """Sets up what `python script.py` or `python -m module` would."""
+    if not arguments.program:
+        parser.error("run needs a script, or -m and a module")
+    target = arguments.program[0]
+    if not arguments.module and not os.path.exists(target):
+        parser.error(f"there is no script {target!r}")
+    tfops.enable(algorithm=arguments.algorithm)
+    sys.argv = arguments.program
+    if arguments.module:
+        runpy.run_module(target, run_name="__main__", alter_sys=True)
+    else:
+        sys.path[0] = os.path.dirname(os.path.realpath(target))
+        runpy.run_path(target, run_name="__main__")
+
+
 def _main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tfops", description=tfops.__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -40,7 +59,15 @@ def _main() -> None:
     bench_parser = commands.add_parser("bench", help="time tfops beside TensorFlow and PyTorch")
     bench_parser.set_defaults(run=bench.run)
     bench.add_arguments(bench_parser)
+    run_parser = commands.add_parser("run", help="run a Python program under tfops.enable()")
+    run_parser.add_argument("--algorithm", choices=ALGORITHMS, default="auto")
+    run_parser.add_argument("-m", dest="module", action="store_true", help="PROGRAM is a module")
+    run_parser.add_argument(
+        "program", nargs=argparse.REMAINDER, metavar="PROGRAM ...", help="a script and its arguments"
+    )
     arguments = parser.parse_args()
+    if "program" in arguments:  # Its errors are its own, and keep their tracebacks.
+        return _run(run_parser, arguments)
     try:
         arguments.run(arguments)
     except re.error as error:

@@ -1,6 +1,7 @@
 #include "cc/layout/problem.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace tfops::layout {
 namespace {
@@ -23,6 +24,17 @@ Result<Shape> OutputShape(const Shape& input, Direction direction) {
   std::rotate_copy(input.begin() + 1, input.begin() + Pivot(input, direction), input.end(),
                    output.begin() + 1);
   return output;
+}
+
+std::optional<Direction> DirectionOf(const std::vector<int64_t>& order) {
+  if (order.size() < 3 || order.size() > 5) return std::nullopt;
+  for (const Direction direction : {Direction::kNchwToNhwc, Direction::kNhwcToNchw}) {
+    Shape axes(order.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::rotate(axes.begin() + 1, axes.begin() + Pivot(axes, direction), axes.end());
+    if (axes == order) return direction;
+  }
+  return std::nullopt;
 }
 
 Result<Problem> MakeProblem(const Shape& input, Direction direction, int64_t element_bytes) {

@@ -3,6 +3,8 @@
 #define TFOPS_CC_LAYOUT_PROBLEM_H_
 
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "cc/base/shape.h"
 #include "cc/base/status.h"
@@ -21,6 +23,9 @@ struct Problem {
   // If not, the output can be the input's memory under another shape.
   bool moves_bytes() const { return batch > 0 && rows > 1 && columns > 1; }
 };
+
+// The conversion that a transpose with this order of axes is, if any.
+std::optional<Direction> DirectionOf(const std::vector<int64_t>& order);
 
 // Sizes may be unknown.
 Result<Shape> OutputShape(const Shape& input, Direction direction);

@@ -92,6 +92,17 @@ TFOPS_INLINE void Store(Vec<T> v, T* to) {
   std::memcpy(to, &v, sizeof(v));
 }
 
+// As many floats as a vector has doubles. GCC would split the conversion of a plain vector in two.
+TFOPS_INLINE Vec<double> LoadAsDoubles(const float* from) {
+#ifdef TFOPS_ISA_AVX512
+  return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from));
+#elif defined(TFOPS_ISA_AVX2)
+  return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+  return Vec<double>{from[0], from[1]};
+#endif
+}
+
 // Subtracting zero keeps every value, -0 included, so it compiles to a bare broadcast.
 template <typename T>
 TFOPS_INLINE Vec<T> Broadcast(T value) {

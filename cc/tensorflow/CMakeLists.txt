@@ -1,9 +1,17 @@
 # The op library, built against the TensorFlow that Python_EXECUTABLE imports.
 include(${PROJECT_SOURCE_DIR}/tools/tensorflow.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS ops/*.cc xla/*.cc ../capi/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS graph/*.cc ops/*.cc swapped/*.cc xla/*.cc ../capi/*.cc)
 list(FILTER sources EXCLUDE REGEX "/gpu_kernels\\.cc$")
 add_library(tfops MODULE ${sources})
+# Most of a file's time goes to TensorFlow's headers, so an install compiles these folders whole.
+if(SKBUILD)
+  set_target_properties(tfops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder graph swapped)
+    file(GLOB group ${folder}/*.cc)
+    set_source_files_properties(${group} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+endif()
 if(TARGET tfops_cuda)
   target_sources(tfops PRIVATE ops/gpu_kernels.cc)
   set_source_files_properties(../capi/build.cc PROPERTIES

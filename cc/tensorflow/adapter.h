@@ -40,6 +40,13 @@ inline Shape ShapeOf(const tf::TensorShape& shape) {
   return {sizes.begin(), sizes.end()};
 }
 
+// The values of an int32 or int64 tensor.
+inline Shape IntegersOf(const tf::Tensor& tensor) {
+  const auto copy = [](auto flat) { return Shape(flat.data(), flat.data() + flat.size()); };
+  return tensor.dtype() == tf::DT_INT32 ? copy(tensor.flat<int32_t>())
+                                        : copy(tensor.flat<int64_t>());
+}
+
 // Takes a shape of known rank.
 inline Shape ShapeOf(ShapeHandle handle) {
   static_assert(InferenceContext::kUnknownDim == kUnknownSize);

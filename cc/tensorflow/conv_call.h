@@ -12,6 +12,21 @@
 #include "cc/conv/problem.h"
 #include "cc/tensorflow/adapter.h"
 
+#define TFOPS_FLOAT_ATTR "T: {half, bfloat16, float, double}"
+#define TFOPS_LAYOUT_ATTR "data_format: {'channels_last', 'channels_first'} = 'channels_last'"
+#define TFOPS_ACTIVATION_ATTR "activation: {'none', 'relu', 'relu6'} = 'none'"
+
+// The lists cover the spatial axes only, and `strides` says how many there are.
+#define TFOPS_REGISTER_CONV_OP(name)                  \
+  REGISTER_OP(name)                                   \
+      .Attr(TFOPS_FLOAT_ATTR)                         \
+      .Attr("strides: list(int)")                     \
+      .Attr("padding: {'SAME', 'VALID', 'EXPLICIT'}") \
+      .Attr("explicit_paddings: list(int) = []")      \
+      .Attr("dilations: list(int) = []")              \
+      .Attr(TFOPS_LAYOUT_ATTR)                        \
+      .Attr("algorithm: string = 'auto'")
+
 namespace tfops {
 
 struct ConvOptions {

@@ -89,7 +89,7 @@ const char* tfops_conv(bool use_gpu, const ConvSpec& spec, conv::Pass pass, cons
         return cuda::RunConv(problem, pass, {*algorithm, spec.allow_tf32}, operands, gpu);
       },
       [&](const conv::Problem& problem, simd::Isa isa, Cpu& cpu) {
-        return conv::Convolve(problem, pass, *algorithm, operands, isa, cpu);
+        return conv::Convolve(problem, pass, *algorithm, operands, isa, cpu).status();
       });
 }
 

@@ -6,8 +6,8 @@
 
 namespace tfops::conv {
 
-Status Convolve(const Problem& problem, Pass pass, Algorithm requested, const Operands& operands,
-                simd::Isa isa, Host& host) {
+Result<Algorithm> Convolve(const Problem& problem, Pass pass, Algorithm requested,
+                           const Operands& operands, simd::Isa isa, Host& host) {
   // Room for all passes of several large networks. It is never destroyed, since a host's threads
   // may still be at work when the process exits.
   static PlanCache& plans = *new PlanCache(4096);
@@ -22,7 +22,7 @@ Status Convolve(const Problem& problem, Pass pass, Algorithm requested, const Op
   TFOPS_RETURN_IF_ERROR(workspace.status());
   simd::PreferHugePages(operands.result, problem.result_elements(pass) * SizeOf(problem.dtype));
   (*plan)->Run(operands, *workspace, host);
-  return {};
+  return (*plan)->algorithm();
 }
 
 }  // namespace tfops::conv

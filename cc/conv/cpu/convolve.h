@@ -11,9 +11,10 @@
 namespace tfops::conv {
 
 // Under kAuto it also looks at the filter: see designed_filter.h.
-// Fails if `requested` cannot serve the problem, or if the host has no memory.
-Status Convolve(const Problem& problem, Pass pass, Algorithm requested, const Operands& operands,
-                simd::Isa isa, Host& host);
+// Returns the algorithm that ran. Fails if `requested` cannot serve the problem, or if the host has
+// no memory.
+Result<Algorithm> Convolve(const Problem& problem, Pass pass, Algorithm requested,
+                           const Operands& operands, simd::Isa isa, Host& host);
 
 }  // namespace tfops::conv
 

@@ -139,21 +139,6 @@ absl::Status InferEpilogueShapes(InferenceContext* context) {
   return absl::OkStatus();
 }
 
-#define TFOPS_FLOAT_ATTR "T: {half, bfloat16, float, double}"
-#define TFOPS_LAYOUT_ATTR "data_format: {'channels_last', 'channels_first'} = 'channels_last'"
-#define TFOPS_ACTIVATION_ATTR "activation: {'none', 'relu', 'relu6'} = 'none'"
-
-// The lists cover the spatial axes only, and `strides` says how many there are.
-#define TFOPS_REGISTER_CONV_OP(name)                  \
-  REGISTER_OP(name)                                   \
-      .Attr(TFOPS_FLOAT_ATTR)                         \
-      .Attr("strides: list(int)")                     \
-      .Attr("padding: {'SAME', 'VALID', 'EXPLICIT'}") \
-      .Attr("explicit_paddings: list(int) = []")      \
-      .Attr("dilations: list(int) = []")              \
-      .Attr(TFOPS_LAYOUT_ATTR)                        \
-      .Attr("algorithm: string = 'auto'")
-
 TFOPS_REGISTER_CONV_OP("Tfops>GemmConv")
     .Input("input: T")
     .Input("filter: T")
@@ -211,8 +196,9 @@ class ConvKernel final : public tf::OpKernel {
     ConvCall call;
     OP_REQUIRES_OK(context, PrepareConvCall(context, kPass, options_, &call));
     OpHost host(context);
-    OP_REQUIRES_OK(context, host.Explain(Convolve(call.problem, kPass, options_.algorithm,
-                                                  call.operands, *simd::ActiveIsa(), host)));
+    const Result<conv::Algorithm> ran =
+        Convolve(call.problem, kPass, options_.algorithm, call.operands, *simd::ActiveIsa(), host);
+    OP_REQUIRES_OK(context, host.Explain(ran.status()));
   }
 
  private:

@@ -104,7 +104,8 @@ absl::Status Convolve(Call& call, simd::Isa isa) {
   TF_RETURN_IF_ERROR(ReadConvOptions(&call, kPass, &options));
   TF_RETURN_IF_ERROR(ResolveConvProblem(kPass, options, inputs, &shapes, &problem));
   const conv::Operands operands = OperandsOf(kPass, options, data, call.output(0));
-  return call.Explain(conv::Convolve(problem, kPass, options.algorithm, operands, isa, call));
+  return call.Explain(
+      conv::Convolve(problem, kPass, options.algorithm, operands, isa, call).status());
 }
 
 // Without an activation the masked gradient is the gradient itself, and is not among the outputs.

@@ -1,0 +1,63 @@
+// Cuts a shape into blocks of neighbouring points, each small enough for all of its values to stay
+// in the level 1 cache, and finds a block in a tensor that is broadcast or reduced along some axes.
+#ifndef TFOPS_CC_POINTWISE_BLOCKS_H_
+#define TFOPS_CC_POINTWISE_BLOCKS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "cc/base/shape.h"
+
+namespace tfops::pointwise {
+
+// A block is some slices along one axis, the cut axis, with all of the axes after it.
+class Blocks {
+ public:
+  // `shape` has elements, and each of `tensors` broadcasts to it. They are then named by index.
+  Blocks(const Shape& shape, const std::vector<const Shape*>& tensors);
+
+  int64_t count() const { return count_; }
+  int64_t most_points() const { return slices_ * slice_points_; }
+  int64_t points(int64_t block) const;
+
+  // Of the element that belongs to the block's first point.
+  int64_t Offset(size_t tensor, int64_t block) const;
+
+  // Whether each point of a block has an element of its own, next to the last.
+  bool IsDense(size_t tensor) const;
+
+  // Calls visit(point, offset, count, repeats) for each run of a block that has `points`. From
+  // `point` on, `count` points have the elements from `offset` on or, if `repeats`, all that one.
+  template <typename Visit>
+  void ForEachRun(size_t tensor, int64_t points, Visit visit) const {
+    VisitRuns(StridesOf(tensor), cut_, points / slice_points_, slice_points_, 0, 0, visit);
+  }
+
+ private:
+  const int64_t* StridesOf(size_t tensor) const { return &strides_[tensor * sizes_.size()]; }
+
+  template <typename Visit>
+  void VisitRuns(const int64_t* strides, size_t axis, int64_t slices, int64_t slice_points,
+                 int64_t point, int64_t offset, Visit& visit) const {
+    if (axis + 1 == sizes_.size()) return visit(point, offset, slices, strides[axis] == 0);
+    const int64_t inner_slices = sizes_[axis + 1];
+    const int64_t inner_points = slice_points / inner_slices;
+    for (int64_t i = 0; i < slices; ++i) {
+      VisitRuns(strides, axis + 1, inner_slices, inner_points, point + i * slice_points,
+                offset + i * strides[axis], visit);
+    }
+  }
+
+  Shape sizes_;                   // With axes merged where every tensor allows it.
+  std::vector<int64_t> strides_;  // For each tensor and axis. It is 0 where the tensor has size 1.
+  size_t cut_;
+  int64_t slice_points_ = 1;
+  int64_t slices_;  // In each block but the last along the cut axis.
+  int64_t cuts_;    // The blocks along that axis.
+  int64_t count_;
+};
+
+}  // namespace tfops::pointwise
+
+#endif  // TFOPS_CC_POINTWISE_BLOCKS_H_

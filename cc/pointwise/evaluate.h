@@ -1,0 +1,47 @@
+// Elementwise arithmetic on float32, and a sum of its result, in one trip through memory. Keras
+// builds batch normalization and its gradient from some twenty such ops, a trip for each.
+//
+// Each step rounds as it would on its own. Sums are taken in float64, in an order that follows from
+// the shapes alone.
+#ifndef TFOPS_CC_POINTWISE_EVALUATE_H_
+#define TFOPS_CC_POINTWISE_EVALUATE_H_
+
+#include <vector>
+
+#include "cc/base/host.h"
+#include "cc/base/shape.h"
+#include "cc/pointwise/kernels.h"
+#include "cc/simd/isa.h"
+
+namespace tfops::pointwise {
+
+// Values are numbered: first the inputs, and then the result of each step.
+struct Step {
+  Op op;
+  int first;
+  int second;  // An op with one operand repeats it here.
+};
+
+struct Input {
+  const float* data;
+  Shape shape;  // It broadcasts to the problem's, as in NumPy.
+};
+
+enum class Reduction : uint8_t { kNone, kSum, kMean };
+
+// The last value, at every point of `shape`. Without a reduction it must be a step's.
+struct Problem {
+  Shape shape;
+  std::vector<Input> inputs;
+  std::vector<Step> steps;
+  Reduction reduction = Reduction::kNone;
+  Shape result_shape;  // `shape`, with 1 on each axis that is reduced.
+};
+
+// Without a reduction, `result` may be the memory of an input of the whole shape. Fails only if the
+// host has no memory.
+Status Evaluate(const Problem& problem, float* result, simd::Isa isa, Host& host);
+
+}  // namespace tfops::pointwise
+
+#endif  // TFOPS_CC_POINTWISE_EVALUATE_H_

@@ -1,0 +1,37 @@
+// The inner loops of evaluate.h. They take any count, and touch no memory beyond it.
+#ifndef TFOPS_CC_POINTWISE_KERNELS_H_
+#define TFOPS_CC_POINTWISE_KERNELS_H_
+
+#include <cstdint>
+
+#include "cc/simd/isa.h"
+
+namespace tfops::pointwise {
+
+// An activation's gradient takes the gradient of its result first, and that result second.
+enum class Op : uint8_t {
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kSquaredDifference,
+  kRelu,
+  kRelu6,
+  kReluGradient,
+  kRelu6Gradient,
+};
+
+struct Kernels {
+  // `result` may be either operand.
+  void (*apply)(Op op, const float* first, const float* second, float* result, int64_t count);
+  // sums[i] += terms[i].
+  void (*accumulate)(const float* terms, double* sums, int64_t count);
+  void (*fill)(float value, float* result, int64_t count);
+
+  template <simd::Isa>
+  static const Kernels& For();
+};
+
+}  // namespace tfops::pointwise
+
+#endif  // TFOPS_CC_POINTWISE_KERNELS_H_

@@ -1,0 +1,76 @@
+#include "cc/conv/epilogue.h"
+#include "cc/pointwise/kernels.h"
+#include "cc/simd/vec.h"
+
+namespace tfops::pointwise {
+namespace {
+
+using namespace simd;
+using conv::Activation;
+using V = Vec<float>;
+
+// TensorFlow multiplies by the slope, so a gradient that is not finite shows even where that is 0.
+TFOPS_INLINE V Slope(Activation activation, V y) {
+  return conv::ActivationGradient(activation, y, Broadcast(1.0f));
+}
+
+void Apply(Op op, const float* first, const float* second, float* result, int64_t count) {
+  const auto map = [=](auto function) {
+    int64_t i = 0;
+#pragma GCC unroll 4
+    for (; i + kLanes<float> <= count; i += kLanes<float>) {
+      Store(function(Load(first + i), Load(second + i)), result + i);
+    }
+    if (const int64_t rest = count - i; rest > 0) {
+      const V last = function(LoadFirst(first + i, rest), LoadFirst(second + i, rest));
+      StoreFirst(last, result + i, rest);
+    }
+  };
+  switch (op) {
+    case Op::kAdd:
+      return map([](V a, V b) { return a + b; });
+    case Op::kSubtract:
+      return map([](V a, V b) { return a - b; });
+    case Op::kMultiply:
+      return map([](V a, V b) { return a * b; });
+    case Op::kDivide:
+      return map([](V a, V b) { return a / b; });
+    case Op::kSquaredDifference:
+      return map([](V a, V b) { return (a - b) * (a - b); });
+    case Op::kRelu:
+      return map([](V x, V) { return conv::Activate(Activation::kRelu, x); });
+    case Op::kRelu6:
+      return map([](V x, V) { return conv::Activate(Activation::kRelu6, x); });
+    case Op::kReluGradient:
+      return map([](V dy, V y) { return dy * Slope(Activation::kRelu, y); });
+    case Op::kRelu6Gradient:
+      return map([](V dy, V y) { return dy * Slope(Activation::kRelu6, y); });
+  }
+}
+
+void Accumulate(const float* terms, double* sums, int64_t count) {
+  int64_t i = 0;
+#pragma GCC unroll 4
+  for (; i + kLanes<double> <= count; i += kLanes<double>) {
+    Store(Load(sums + i) + LoadAsDoubles(terms + i), sums + i);
+  }
+  for (; i < count; ++i) sums[i] += terms[i];
+}
+
+void Fill(float value, float* result, int64_t count) {
+  const V values = Broadcast(value);
+  int64_t i = 0;
+  for (; i + kLanes<float> <= count; i += kLanes<float>) Store(values, result + i);
+  StoreFirst(values, result + i, count - i);
+}
+
+}  // namespace
+
+template <Isa>
+const Kernels& Kernels::For() {
+  static constexpr Kernels kKernels = {Apply, Accumulate, Fill};
+  return kKernels;
+}
+template const Kernels& Kernels::For<kIsa>();
+
+}  // namespace tfops::pointwise

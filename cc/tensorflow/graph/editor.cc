@@ -1,0 +1,177 @@
+#include "cc/tensorflow/graph/editor.h"
+
+#include <algorithm>
+
+#include "absl/strings/strip.h"
+#include "cc/tensorflow/trace.h"
+#include "tensorflow/core/framework/node_def_util.h"
+#include "tensorflow/core/util/util.h"
+
+namespace tfops::graph {
+namespace {
+
+constexpr std::string_view kOneDnnPrefix = "_MklNative";
+
+// A copy, since rewiring changes the set.
+std::vector<const tf::Edge*> EdgesOutOf(const Node* node) {
+  return {node->out_edges().begin(), node->out_edges().end()};
+}
+
+// What oneDNN's own pass, which runs later, makes of a node. Some of its kernels take calls that
+// the plain ones refuse.
+std::optional<tf::NodeDef> WithOneDnn(const Node* node) {
+  const bool explicit_gradient =
+      AttrOr<std::string>(node, "padding", "") == "EXPLICIT" && node->num_inputs() == 3;
+  if (!tf::IsMKLEnabled() || explicit_gradient) return std::nullopt;
+  tf::NodeDef twin = node->def();
+  twin.set_op(Concat(twin.op() == "Transpose" ? "_Mkl" : kOneDnnPrefix, twin.op()));
+  const tf::OpRegistrationData* definition = tf::OpRegistry::Global()->LookUp(twin.op());
+  if (definition == nullptr) return std::nullopt;
+  tf::AddNodeAttr("_kernel", "MklNameChangeOp", &twin);
+  tf::AddDefaultsToNodeDef(definition->op_def, &twin);
+  if (!tf::KernelDefAvailable(tf::DEVICE_CPU, twin)) return std::nullopt;
+  return twin;
+}
+
+}  // namespace
+
+Value InputOf(const Node* node, int index) {
+  const tf::Edge* edge = nullptr;
+  node->input_edge(index, &edge).IgnoreError();
+  return {edge->src(), edge->src_output()};
+}
+
+std::vector<Value> InputsOf(const Node* node) {
+  std::vector<Value> inputs(node->num_inputs());
+  for (int i = 0; i < node->num_inputs(); ++i) inputs[i] = InputOf(node, i);
+  return inputs;
+}
+
+Node* SoleReader(const Node* node) {
+  Node* reader = nullptr;
+  for (const tf::Edge* edge : node->out_edges()) {
+    if (edge->IsControlEdge()) continue;
+    if (reader != nullptr || edge->dst_input() != 0) return nullptr;
+    reader = edge->dst();
+  }
+  const bool beside =
+      reader != nullptr && reader->assigned_device_name() == node->assigned_device_name();
+  return beside ? reader : nullptr;
+}
+
+std::optional<Shape> ConstantIntegers(const Value& value) {
+  // A loop's constants enter its frame first.
+  if (value.node->IsIdentity() ||
+      (value.node->IsEnter() && AttrOr(value.node, "is_constant", false))) {
+    return ConstantIntegers(InputOf(value.node, 0));
+  }
+  if (!value.node->IsConstant() || (value.dt != tf::DT_INT32 && value.dt != tf::DT_INT64)) {
+    return std::nullopt;
+  }
+  return IntegersOf(AttrOr(value.node, "value", tf::Tensor(value.dt, {0})));
+}
+
+bool IsFloat(tf::DataType type) {
+  return type == tf::DT_HALF || type == tf::DT_BFLOAT16 || type == tf::DT_FLOAT ||
+         type == tf::DT_DOUBLE;
+}
+
+std::string_view StockName(const Node* node) {
+  return absl::StripPrefix(node->type_string(), kOneDnnPrefix);
+}
+
+std::string SerializeStock(const Node* node) {
+  tf::NodeDef stock = WithOneDnn(node).value_or(node->def());
+  // A kernel is made only for a node with as many inputs as its op has, whatever their names.
+  stock.clear_input();
+  for (int i = 0; i < node->num_inputs(); ++i) stock.add_input("input");
+  return stock.SerializeAsString();
+}
+
+void Leave(const Node* node, std::string_view reason) {
+  TraceStock(node->name(), StockName(node), reason);
+}
+
+bool Editor::IsOnLocalCpu(const Node* node) const {
+  const tf::Device* device = devices_.FindDeviceByName(node->assigned_device_name());
+  return device != nullptr && device->device_type() == tf::DEVICE_CPU && device->IsLocal();
+}
+
+bool Editor::MayChange(const Node* node) const {
+  if (IsOnLocalCpu(node)) return true;
+  Leave(node, "it is not on a CPU of this process");
+  return false;
+}
+
+Node* Editor::Add(Node* origin, tf::NodeBuilder& builder) {
+  Node* node = nullptr;
+  Check(builder.Device(origin->requested_device())
+            .AssignedDevice(origin->assigned_device_name())
+            .Finalize(&graph_, &node));
+  return node != nullptr ? node : origin;
+}
+
+Node* Editor::Apply(Node* origin, const char* op, const std::vector<Value>& inputs) {
+  tf::NodeBuilder builder(NameFor(origin, op), op);
+  for (const Value& input : inputs) builder.Input(input);
+  return Add(origin, builder);
+}
+
+Node* Editor::Constant(Node* origin, const tf::Tensor& value) {
+  // A node without inputs would lie outside every loop.
+  return Add(origin, tf::NodeBuilder(NameFor(origin, "Const"), "Const")
+                         .Attr("dtype", value.dtype())
+                         .Attr("value", value)
+                         .ControlInput(InputOf(origin, 0).node));
+}
+
+Node* Editor::Constant(Node* origin, const Shape& values, const tf::TensorShape& shape) {
+  tf::Tensor tensor(tf::DT_INT32, shape);
+  std::copy(values.begin(), values.end(), tensor.flat<int32_t>().data());
+  return Constant(origin, tensor);
+}
+
+// Within the origin's scope, so that the profile counts it to the same layer.
+std::string Editor::NameFor(const Node* origin, std::string_view op) {
+  return Concat(origin->name(), ".tfops.", op, ".", graph_.num_node_ids());
+}
+
+void Editor::CopyControls(const Node* from, Node* to) {
+  for (const tf::Edge* edge : from->in_edges()) {
+    if (edge->IsControlEdge()) graph_.AddControlEdge(edge->src(), to);
+  }
+}
+
+void Editor::Replace(const std::vector<Node*>& members, Node* result) {
+  if (!status_.ok()) return;
+  for (const Node* member : members) CopyControls(member, result);
+  for (const tf::Edge* edge : EdgesOutOf(members.back())) {
+    if (edge->IsControlEdge()) {
+      graph_.AddControlEdge(result, edge->dst());
+      graph_.RemoveControlEdge(edge);
+    } else {
+      Check(graph_.UpdateEdge(result, 0, edge->dst(), edge->dst_input()));
+    }
+  }
+  for (auto member = members.rbegin(); member != members.rend(); ++member) RemoveIfUnread(*member);
+}
+
+void Editor::RemoveIfUnread(Node* node) {
+  std::vector<Node*> waiting;
+  for (const tf::Edge* edge : node->out_edges()) {
+    if (!edge->IsControlEdge()) return;
+    if (edge->dst()->IsOp()) waiting.push_back(edge->dst());
+  }
+  for (const tf::Edge* edge : EdgesOutOf(node)) graph_.RemoveControlEdge(edge);
+  if (!waiting.empty()) {
+    for (const Value& input : InputsOf(node)) {
+      // A control edge from a Switch fires whichever branch is taken.
+      Node* source = input.node->IsSwitch() ? Apply(node, "Identity", {input}) : input.node;
+      for (Node* waiter : waiting) graph_.AddControlEdge(source, waiter);
+    }
+    for (Node* waiter : waiting) CopyControls(node, waiter);
+  }
+  graph_.RemoveNode(node);
+}
+
+}  // namespace tfops::graph

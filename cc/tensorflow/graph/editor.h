@@ -1,0 +1,108 @@
+// What the rules read and change a graph with. It keeps what any rewrite must keep: a node's
+// device, its loop's frame, its control edges, and whether a branch that is not taken skips it.
+#ifndef TFOPS_CC_TENSORFLOW_GRAPH_EDITOR_H_
+#define TFOPS_CC_TENSORFLOW_GRAPH_EDITOR_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cc/conv/algorithm.h"
+#include "cc/tensorflow/adapter.h"
+#include "tensorflow/core/common_runtime/device_set.h"
+#include "tensorflow/core/framework/function.h"
+#include "tensorflow/core/graph/graph.h"
+#include "tensorflow/core/graph/node_builder.h"
+
+namespace tfops::graph {
+
+using tf::Node;
+using Value = tf::NodeBuilder::NodeOut;  // One output of a node.
+
+Value InputOf(const Node* node, int index);
+std::vector<Value> InputsOf(const Node* node);
+
+// The one node that reads `node`, if that is its first input and it is on the same device.
+Node* SoleReader(const Node* node);
+
+// The values of an integer constant.
+std::optional<Shape> ConstantIntegers(const Value& value);
+
+// Whether a type is one of the four that tfops computes in.
+bool IsFloat(tf::DataType type);
+
+// An op's name without what oneDNN puts before it in an eager call.
+std::string_view StockName(const Node* node);
+
+// For the attribute "stock": the node as TensorFlow would have run it. See swapped/stock_kernel.h.
+std::string SerializeStock(const Node* node);
+
+// Says in the profile why a node stays as it is.
+void Leave(const Node* node, std::string_view reason);
+
+template <typename T>
+T AttrOr(const Node* node, const char* name, T value) {
+  if (node->attrs().Find(name) != nullptr) GetNodeAttr(node->attrs(), name, &value).IgnoreError();
+  return value;
+}
+
+class Editor {
+ public:
+  Editor(tf::Graph& graph, tf::FunctionLibraryDefinition& functions, const tf::DeviceSet& devices,
+         conv::Algorithm algorithm)
+      : graph_(graph), functions_(functions), devices_(devices), algorithm_(algorithm) {}
+
+  // The same for the body of a function.
+  Editor For(tf::Graph& body) const { return {body, functions_, devices_, algorithm_}; }
+
+  tf::Graph& graph() const { return graph_; }
+  tf::FunctionLibraryDefinition& functions() const { return functions_; }
+  conv::Algorithm algorithm() const { return algorithm_; }
+
+  // The first failure. Only a mistake in a rule causes one, and it spoils the graph.
+  const absl::Status& status() const { return status_; }
+  void Check(const absl::Status& status) { status_.Update(status); }
+
+  // Another process may not have loaded tfops, so its CPUs do not count.
+  bool IsOnLocalCpu(const Node* node) const;
+
+  // As IsOnLocalCpu, but says so in the profile if it is not.
+  bool MayChange(const Node* node) const;
+
+  // Visits the nodes that exist now, except those that are removed before their turn.
+  template <typename Visit>
+  void ForEachNode(Visit visit) {
+    for (int id = 0, end = graph_.num_node_ids(); id < end && status_.ok(); ++id) {
+      if (Node* node = graph_.FindNodeId(id); node != nullptr && node->IsOp()) visit(node);
+    }
+  }
+
+  // These add a node on the device of `origin`, the node that it is made for.
+  Node* Add(Node* origin, tf::NodeBuilder& builder);
+  Node* Apply(Node* origin, const char* op, const std::vector<Value>& inputs);
+  Node* Constant(Node* origin, const tf::Tensor& value);
+  Node* Constant(Node* origin, const Shape& values, const tf::TensorShape& shape);  // As int32.
+  std::string NameFor(const Node* origin, std::string_view op);
+
+  // Makes `to` wait for all that `from` waits for by control edges.
+  void CopyControls(const Node* from, Node* to);
+
+  // Gives the readers of members.back() the output of `result`, which was computed from what the
+  // members read. They are in topological order, and those that nothing else reads are removed.
+  void Replace(const std::vector<Node*>& members, Node* result);
+
+  // Takes a node without side effects. What waited for it then waits for its inputs.
+  void RemoveIfUnread(Node* node);
+
+ private:
+  tf::Graph& graph_;
+  tf::FunctionLibraryDefinition& functions_;
+  const tf::DeviceSet& devices_;
+  conv::Algorithm algorithm_;
+  absl::Status status_;
+};
+
+}  // namespace tfops::graph
+
+#endif  // TFOPS_CC_TENSORFLOW_GRAPH_EDITOR_H_

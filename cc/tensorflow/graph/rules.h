@@ -1,0 +1,29 @@
+// The rules of the pass, in the order in which they run. Each leaves alone what it does not fully
+// understand.
+#ifndef TFOPS_CC_TENSORFLOW_GRAPH_RULES_H_
+#define TFOPS_CC_TENSORFLOW_GRAPH_RULES_H_
+
+#include "cc/tensorflow/graph/editor.h"
+
+namespace tfops::graph {
+
+// Keras has XLA compile its grouped and channels-first convolutions, which stock CPU kernels lack.
+// This puts the body of such a call in its place.
+void InlineKerasCalls(Editor& editor);
+
+// Takes apart the convolutions that Grappler has fused with their neighbours.
+void SplitFusedConvolutions(Editor& editor);
+
+// With the space-to-batch round each, and the bias and activation behind it. Returns whether there
+// was any.
+bool SwapConvolutions(Editor& editor);
+
+// Gathers, and transposes that convert a layout.
+void SwapMovement(Editor& editor);
+
+// Makes one op of each expression of elementwise ops.
+void FusePointwise(Editor& editor);
+
+}  // namespace tfops::graph
+
+#endif  // TFOPS_CC_TENSORFLOW_GRAPH_RULES_H_

@@ -1,0 +1,160 @@
+// The three passes of convolution, on the inputs of the stock ops.
+#include <vector>
+
+#include "cc/conv/cpu/convolve.h"
+#include "cc/tensorflow/conv_call.h"
+#include "cc/tensorflow/swapped/stock_kernel.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+
+namespace tfops {
+namespace {
+
+using conv::Pass;
+
+// A depthwise filter is [height, width, channels, multiplier]. `cropped` is set if the op stands
+// for a space-to-batch too, and holds how much of each output axis was cut off afterwards.
+#define TFOPS_REGISTER_SWAPPED_CONV(name) \
+  TFOPS_REGISTER_CONV_OP(name)            \
+      .Output("output: T")                \
+      .Attr("depthwise: bool")            \
+      .Attr("cropped: list(int)")         \
+      .Attr("stock: string")              \
+      .SetShapeFn(tf::shape_inference::UnknownShape)
+
+TFOPS_REGISTER_SWAPPED_CONV("_TfopsConv")
+    .Input("input: T")
+    .Input("filter: T")
+    .Input("bias: num_bias * T")
+    .Attr("num_bias: int >= 0")
+    .Attr(TFOPS_ACTIVATION_ATTR);
+
+TFOPS_REGISTER_SWAPPED_CONV("_TfopsConvBackpropInput")
+    .Input("input_sizes: Tshape")
+    .Input("filter: T")
+    .Input("out_backprop: T")
+    .Attr("Tshape: {int32, int64}");
+
+TFOPS_REGISTER_SWAPPED_CONV("_TfopsConvBackpropFilter")
+    .Input("input: T")
+    .Input("filter_sizes: Tshape")
+    .Input("out_backprop: T")
+    .Attr("Tshape: {int32, int64}");
+
+template <Pass kPass>
+class SwappedConv final : public tf::OpKernel {
+ public:
+  explicit SwappedConv(tf::OpKernelConstruction* context) : OpKernel(context), stock_(context) {
+    OP_REQUIRES_OK(context, ReadConvOptions(context, kPass, &options_));
+    OP_REQUIRES_OK(context, context->GetAttr("depthwise", &depthwise_));
+    OP_REQUIRES_OK(context, context->GetAttr("cropped", &cropped_));
+  }
+
+  void Compute(tf::OpKernelContext* context) override {
+    conv::Problem problem;
+    Shape shape;
+    if (const Status valid = Describe(context, &problem, &shape); !valid.ok()) {
+      return Refuse(context, valid);
+    }
+    if (kPass == Pass::kForward && context->num_inputs() == 3) {
+      const Shape bias = ShapeOf(context->input(2).shape());
+      OP_REQUIRES_OK(context, ToTf(CheckBias(bias, shape, options_.attributes)));
+    }
+    tf::Tensor* result = nullptr;
+    OP_REQUIRES_OK(context, AllocateOutput(context, 0, shape, &result));
+    std::vector<const void*> data(context->num_inputs());
+    for (int i = 0; i < context->num_inputs(); ++i) data[i] = context->input(i).data();
+    const conv::Operands operands = OperandsOf(kPass, options_, data, result->data());
+
+    // One algorithm is named for a whole program, and need not suit each of its convolutions.
+    absl::Status status;
+    for (const conv::Algorithm algorithm : {options_.algorithm, conv::Algorithm::kAuto}) {
+      OpHost host(context);
+      const Result<conv::Algorithm> ran =
+          Convolve(problem, kPass, algorithm, operands, *simd::ActiveIsa(), host);
+      if (ran.ok()) return TraceRun(type_string(), Name(*ran));
+      status = host.Explain(ran.status());
+    }
+    context->SetStatus(status);
+  }
+
+ private:
+  // Of the input or the filter, of which a gradient's op has only the sizes.
+  static Shape OperandShape(tf::OpKernelContext* context, int index) {
+    const tf::Tensor& tensor = context->input(index);
+    if (kPass != (index == 0 ? Pass::kInputGradient : Pass::kFilterGradient)) {
+      return ShapeOf(tensor.shape());
+    }
+    return tensor.dims() == 1 ? IntegersOf(tensor) : Shape();
+  }
+
+  Status Describe(tf::OpKernelContext* context, conv::Problem* problem, Shape* result) const {
+    const conv::Attributes& attributes = options_.attributes;
+    const Shape input = OperandShape(context, 0);
+    const Shape stock_filter = OperandShape(context, 1);
+    const size_t rank = attributes.strides.size() + 2;
+    TFOPS_RETURN_IF_ERROR(CheckShape("filter", stock_filter));
+    if (input.size() != rank || stock_filter.size() != rank || !IsKnown(stock_filter) ||
+        ElementsIn(stock_filter, 0, rank) == 0) {
+      return Error("the input and the filter must have rank ", rank,
+                   ", and the filter elements, got ", ToString(input), " and ",
+                   ToString(stock_filter));
+    }
+    Shape filter = stock_filter;
+    if (depthwise_) {
+      const int64_t channels = input[attributes.layout == conv::Layout::kChannelsFirst ? 1 : 3];
+      if (channels != filter[2]) {
+        return Error("the input has ", channels, " channels, but the filter is for ", filter[2]);
+      }
+      filter = {filter[0], filter[1], 1, filter[2] * filter[3]};
+    }
+    const Result<conv::Problem> made = MakeProblem(input, filter, attributes, options_.dtype);
+    TFOPS_RETURN_IF_ERROR(made.status());
+    *problem = *made;
+    const Shape output = *OutputShape(input, filter, attributes);
+    *result = kPass == Pass::kForward         ? output
+              : kPass == Pass::kInputGradient ? input
+                                              : stock_filter;
+    TFOPS_RETURN_IF_ERROR(CheckBlocks(*problem));
+    if (kPass == Pass::kForward) return {};
+    return CheckOutputGradient(ShapeOf(context->input(2).shape()), output, input, filter,
+                               attributes);
+  }
+
+  // As the space-to-batch would have.
+  Status CheckBlocks(const conv::Problem& problem) const {
+    for (size_t i = 0; i < cropped_.size(); ++i) {
+      const conv::Axis& axis = problem.axes[conv::kAxes - cropped_.size() + i];
+      if ((axis.output + cropped_[i]) % axis.dilation != 0) {
+        return Error("along spatial axis ", i, " the input, of size ", axis.input,
+                     ", is not padded to a multiple of the block size ", axis.dilation);
+      }
+    }
+    return {};
+  }
+
+  void Refuse(tf::OpKernelContext* context, const Status& reason) {
+    OP_REQUIRES(context, stock_.exists(), ToTf(reason));
+    stock_.Run(context, "tfops does not take these shapes");
+    // What stock alone accepts of a forward pass has an empty result, so no epilogue is missed.
+    const bool has_epilogue =
+        kPass == Pass::kForward &&
+        (context->num_inputs() == 3 || options_.activation != conv::Activation::kNone);
+    if (context->status().ok() && has_epilogue) {
+      OP_REQUIRES(context, context->mutable_output(0)->NumElements() == 0, ToTf(reason));
+    }
+  }
+
+  StockKernel stock_;
+  ConvOptions options_;
+  bool depthwise_ = false;
+  std::vector<int64_t> cropped_;
+};
+
+REGISTER_KERNEL_BUILDER(Name("_TfopsConv").Device(tf::DEVICE_CPU), SwappedConv<Pass::kForward>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsConvBackpropInput").Device(tf::DEVICE_CPU),
+                        SwappedConv<Pass::kInputGradient>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsConvBackpropFilter").Device(tf::DEVICE_CPU),
+                        SwappedConv<Pass::kFilterGradient>);
+
+}  // namespace
+}  // namespace tfops

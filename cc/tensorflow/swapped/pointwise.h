@@ -1,0 +1,42 @@
+// The stock ops that _TfopsPointwise can stand for.
+#ifndef TFOPS_CC_TENSORFLOW_SWAPPED_POINTWISE_H_
+#define TFOPS_CC_TENSORFLOW_SWAPPED_POINTWISE_H_
+
+#include <string_view>
+
+#include "cc/pointwise/kernels.h"
+
+namespace tfops {
+
+struct ElementwiseOp {
+  std::string_view name;
+  pointwise::Op op;
+  bool broadcasts;  // If not, operands of two shapes are an error.
+};
+
+// An op with one operand takes it twice, and AddN is a step for each operand after its first.
+inline constexpr ElementwiseOp kElementwiseOps[] = {
+    {"Add", pointwise::Op::kAdd, true},
+    {"AddV2", pointwise::Op::kAdd, true},
+    {"AddN", pointwise::Op::kAdd, false},
+    {"Sub", pointwise::Op::kSubtract, true},
+    {"Mul", pointwise::Op::kMultiply, true},
+    {"Square", pointwise::Op::kMultiply, false},
+    {"RealDiv", pointwise::Op::kDivide, true},
+    {"SquaredDifference", pointwise::Op::kSquaredDifference, true},
+    {"Relu", pointwise::Op::kRelu, false},
+    {"Relu6", pointwise::Op::kRelu6, false},
+    {"ReluGrad", pointwise::Op::kReluGradient, false},
+    {"Relu6Grad", pointwise::Op::kRelu6Gradient, false},
+};
+
+constexpr const ElementwiseOp* FindElementwiseOp(std::string_view name) {
+  for (const ElementwiseOp& known : kElementwiseOps) {
+    if (known.name == name) return &known;
+  }
+  return nullptr;
+}
+
+}  // namespace tfops
+
+#endif  // TFOPS_CC_TENSORFLOW_SWAPPED_POINTWISE_H_
