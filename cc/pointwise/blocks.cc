@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "cc/base/integer.h"
-
 namespace tfops::pointwise {
 namespace {
 
@@ -57,10 +55,6 @@ Blocks::Blocks(const Shape& shape, const std::vector<const Shape*>& tensors) {
   slices_ = EvenPart(sizes_[cut_], kBlockPoints / slice_points_, unit);
   cuts_ = CeilDiv(sizes_[cut_], slices_);
   count_ = cuts_ * ElementsIn(sizes_, 0, cut_);
-}
-
-int64_t Blocks::points(int64_t block) const {
-  return PartOf(sizes_[cut_], slices_, block % cuts_).size() * slice_points_;
 }
 
 int64_t Blocks::Offset(size_t tensor, int64_t block) const {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "cc/base/integer.h"
 #include "cc/base/shape.h"
 
 namespace tfops::pointwise {
@@ -19,10 +20,25 @@ class Blocks {
 
   int64_t count() const { return count_; }
   int64_t most_points() const { return slices_ * slice_points_; }
-  int64_t points(int64_t block) const;
 
-  // Of the element that belongs to the block's first point.
-  int64_t Offset(size_t tensor, int64_t block) const;
+  // Calls visit(points, offsets) for each of `blocks`. `offsets` has room for each tensor's: that
+  // of the element that belongs to the block's first point.
+  template <typename Visit>
+  void Walk(Range blocks, int64_t* offsets, Visit visit) const {
+    const size_t tensors = strides_.size() / sizes_.size();
+    for (int64_t block = blocks.begin; block < blocks.end;) {
+      for (size_t tensor = 0; tensor < tensors; ++tensor) offsets[tensor] = Offset(tensor, block);
+      const int64_t row = block / cuts_ * sizes_[cut_];
+      for (int64_t cut = block % cuts_; cut < cuts_ && block < blocks.end; ++cut, ++block) {
+        const Range slices = PartOf(sizes_[cut_], slices_, cut);
+        visit(Range{(row + slices.begin) * slice_points_, (row + slices.end) * slice_points_},
+              offsets);
+        for (size_t tensor = 0; tensor < tensors; ++tensor) {
+          offsets[tensor] += slices_ * StridesOf(tensor)[cut_];
+        }
+      }
+    }
+  }
 
   // Whether each point of a block has an element of its own, next to the last.
   bool IsDense(size_t tensor) const;
@@ -35,6 +51,7 @@ class Blocks {
   }
 
  private:
+  int64_t Offset(size_t tensor, int64_t block) const;
   const int64_t* StridesOf(size_t tensor) const { return &strides_[tensor * sizes_.size()]; }
 
   template <typename Visit>

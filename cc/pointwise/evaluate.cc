@@ -1,6 +1,7 @@
 #include "cc/pointwise/evaluate.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "cc/base/integer.h"
@@ -13,17 +14,18 @@ namespace {
 
 constexpr int64_t kTaskPoints = 32 * kKiB;  // Less does not pay for waking a thread.
 constexpr int64_t kMostTasks = 64;
-// Each task of a reduction has totals of its own, which cost little if it adds this many to each.
+// Each task has totals of its own, which cost little if it adds this many terms to each.
 constexpr int64_t kTaskTerms = 32;
 
 int64_t Elements(const Shape& shape) { return ElementsIn(shape, 0, shape.size()); }
 
-// The inputs, and then the result.
+// The inputs, and then the sums, which are a scalar if there are none.
 std::vector<const Shape*> TensorsOf(const Problem& problem) {
+  static const Shape kScalar;
   std::vector<const Shape*> tensors;
   tensors.reserve(problem.inputs.size() + 1);
   for (const Input& input : problem.inputs) tensors.push_back(&input.shape);
-  tensors.push_back(&problem.result_shape);
+  tensors.push_back(problem.sums.empty() ? &kScalar : &problem.sum_shape);
   return tensors;
 }
 
@@ -42,88 +44,109 @@ class Evaluator {
         kernels_(simd::KernelsFor<Kernels>(isa)),
         blocks_(problem.shape, TensorsOf(problem)),
         inputs_(problem.inputs.size()),
-        pitch_(RoundUp(blocks_.most_points(), kCacheLineBytes / kSizeOf<float>)) {
+        pitch_(RoundUp(blocks_.most_points(), kCacheLineBytes / kSizeOf<float>)),
+        totals_pitch_(RoundUp(Elements(problem.sum_shape), kCacheLineBytes / kSizeOf<double>)) {
     const auto values = static_cast<int64_t>(inputs_ + problem.steps.size());
     values_ = scratch_.Reserve<Value>(values);
+    offsets_ = scratch_.Reserve<int64_t>(static_cast<int64_t>(inputs_) + 1);
     buffers_ = scratch_.Reserve<float>(values * pitch_);
-    sums_ = scratch_.Reserve<double>(pitch_);
+    partial_sums_ = scratch_.Reserve<double>(sums() * pitch_);
+    for (const Input& input : problem.inputs) {
+      if (Elements(input.shape) == Elements(problem.shape)) streams_.push_back(input.data);
+    }
+    if (problem.stored) streams_.push_back(problem.stored->data);
   }
 
   int64_t blocks() const { return blocks_.count(); }
   int64_t scratch_bytes() const { return scratch_.bytes(); }
+  int64_t totals_pitch() const { return totals_pitch_; }
+  int64_t sums() const { return static_cast<int64_t>(problem_.sums.size()); }
 
-  void Map(Range blocks, float* result, std::byte* scratch) const {
-    Start(scratch);
-    for (int64_t block = blocks.begin; block < blocks.end; ++block) {
-      Compute(block, blocks.begin, result + blocks_.Offset(inputs_, block), scratch);
-    }
-  }
+  // `totals` gets a row for each sum. Blocks that belong to the same totals are first added up
+  // point by point, and then folded.
+  void Run(Range blocks, double* totals, std::byte* scratch) const {
+    Value* values = values_.In(scratch);
+    double* partial_sums = partial_sums_.In(scratch);
+    for (size_t i = 0; i < inputs_; ++i) values[i] = {nullptr, -1, false, blocks_.IsDense(i)};
+    std::fill_n(totals, sums() * totals_pitch_, 0.0);
+    std::fill_n(partial_sums, sums() * pitch_, 0.0);
 
-  // Blocks that belong to the same totals are first summed point by point.
-  void Reduce(Range blocks, double* totals, std::byte* scratch) const {
-    Start(scratch);
-    double* sums = sums_.In(scratch);
-    for (int64_t block = blocks.begin; block < blocks.end;) {
-      const int64_t offset = blocks_.Offset(inputs_, block);
-      int64_t most_points = 0;
-      std::fill_n(sums, pitch_, 0.0);
-      for (; block < blocks.end && blocks_.Offset(inputs_, block) == offset; ++block) {
-        const int64_t points = blocks_.points(block);
-        kernels_.accumulate(Compute(block, blocks.begin, nullptr, scratch), sums, points);
-        most_points = std::max(most_points, points);
+    int64_t last_points = 0;
+    Range pending;  // The offset of the partial sums in the totals, and their count from there.
+    blocks_.Walk(blocks, offsets_.In(scratch), [&](Range points, const int64_t* offsets) {
+      Fetch(offsets, points.size(), points.size() > last_points, scratch);
+      size_t turn = 0;
+      Compute(points, turn, scratch);
+      last_points = points.size();
+      if (offsets[inputs_] != pending.begin) {
+        Fold(partial_sums, pending, totals);
+        pending = {offsets[inputs_], offsets[inputs_]};
       }
-      const auto fold = [&](int64_t point, int64_t run, int64_t count, bool repeats) {
-        double* total = totals + offset + run;
-        if (repeats) {
-          *total += std::reduce(sums + point, sums + point + count);
-        } else {
-          std::transform(total, total + count, sums + point, total, std::plus<>());
-        }
-      };
-      blocks_.ForEachRun(inputs_, most_points, fold);
-    }
+      pending.end = std::max(pending.end, pending.begin + points.size());
+      for (int64_t i = 0; i < sums(); ++i) {
+        kernels_.accumulate(values[problem_.sums[i].value].data, partial_sums + i * pitch_,
+                            points.size(), Ahead(points, turn));
+      }
+    });
+    Fold(partial_sums, pending, totals);
   }
 
  private:
-  void Start(std::byte* scratch) const {
+  void Fetch(const int64_t* offsets, int64_t points, bool grew, std::byte* scratch) const {
     for (size_t i = 0; i < inputs_; ++i) {
-      values_.In(scratch)[i] = {nullptr, -1, false, blocks_.IsDense(i)};
+      Value& value = values_.In(scratch)[i];
+      value.changed = grew || offsets[i] != value.offset;
+      value.offset = offsets[i];
+      if (!value.changed) continue;
+      const float* from = problem_.inputs[i].data + offsets[i];
+      value.data = from;
+      if (value.dense) continue;
+      float* to = Buffer(i, scratch);
+      blocks_.ForEachRun(i, points, [&](int64_t point, int64_t run, int64_t count, bool repeats) {
+        if (repeats) return kernels_.fill(from[run], to + point, count);
+        std::copy_n(from + run, count, to + point);
+      });
+      value.data = to;
     }
   }
 
-  // Returns the block's last value, which goes to `result` if there is one. It skips whatever is
-  // the same as in the block before, such as all arithmetic on a normalization's statistics.
-  const float* Compute(int64_t block, int64_t first_block, float* result,
-                       std::byte* scratch) const {
+  // It skips whatever is the same as in the block before, such as all arithmetic on a
+  // normalization's statistics.
+  void Compute(Range points, size_t& turn, std::byte* scratch) const {
     Value* values = values_.In(scratch);
-    const int64_t points = blocks_.points(block);
-    const bool grew = block == first_block || points > blocks_.points(block - 1);
-    for (size_t i = 0; i < inputs_; ++i) {
-      const int64_t offset = blocks_.Offset(i, block);
-      Value& value = values[i];
-      value.changed = grew || offset != value.offset;
-      value.offset = offset;
-      if (!value.changed) continue;
-      value.data = problem_.inputs[i].data + offset;
-      if (!value.dense) value.data = Expand(i, value.data, points, Buffer(i, scratch));
-    }
-    size_t index = inputs_;
+    int index = static_cast<int>(inputs_);
     for (const auto& [op, first, second] : problem_.steps) {
-      const bool stored = result != nullptr && index + 1 == inputs_ + problem_.steps.size();
-      float* to = stored ? result : Buffer(index, scratch);
+      const bool stored = problem_.stored && problem_.stored->value == index;
+      float* to = stored ? problem_.stored->data + points.begin : Buffer(index, scratch);
       const bool changed = stored || values[first].changed || values[second].changed;
-      if (changed) kernels_.apply(op, values[first].data, values[second].data, to, points);
+      if (changed)
+        kernels_.apply(op, values[first].data, values[second].data, to, points.size(),
+                       Ahead(points, turn));
       values[index++] = {to, 0, changed};
     }
-    return values[index - 1].data;
   }
 
-  const float* Expand(size_t input, const float* from, int64_t points, float* to) const {
-    blocks_.ForEachRun(input, points, [&](int64_t point, int64_t run, int64_t count, bool repeats) {
-      if (repeats) return kernels_.fill(from[run], to + point, count);
-      std::copy_n(from + run, count, to + point);
-    });
-    return to;
+  // Each kernel that works on a block fetches the next block of another whole tensor.
+  const float* Ahead(Range points, size_t& turn) const {
+    return turn < streams_.size() ? streams_[turn++] + points.end : problem_.inputs[0].data;
+  }
+
+  // Moves the partial sums into the totals.
+  void Fold(double* partial_sums, Range pending, double* totals) const {
+    if (pending.size() == 0) return;
+    for (int64_t i = 0; i < sums(); ++i) {
+      double* terms = partial_sums + i * pitch_;
+      const auto add = [&](int64_t point, int64_t run, int64_t count, bool repeats) {
+        double* total = totals + i * totals_pitch_ + pending.begin + run;
+        if (repeats) {
+          *total += std::reduce(terms + point, terms + point + count);
+        } else {
+          std::transform(total, total + count, terms + point, total, std::plus<>());
+        }
+      };
+      blocks_.ForEachRun(inputs_, pending.size(), add);
+      std::fill_n(terms, pending.size(), 0.0);
+    }
   }
 
   float* Buffer(size_t value, std::byte* scratch) const {
@@ -133,55 +156,58 @@ class Evaluator {
   const Problem& problem_;
   const Kernels& kernels_;
   Blocks blocks_;
+  std::vector<const float*> streams_;  // The tensors of the whole shape.
   size_t inputs_;
   int64_t pitch_;
+  int64_t totals_pitch_;
   WorkspaceLayout scratch_;
   Slot<Value> values_;
+  Slot<int64_t> offsets_;
   Slot<float> buffers_;
-  Slot<double> sums_;
+  Slot<double> partial_sums_;
 };
 
 }  // namespace
 
-Status Evaluate(const Problem& problem, float* result, simd::Isa isa, Host& host) {
+Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
   const int64_t points = Elements(problem.shape);
-  const int64_t results = Elements(problem.result_shape);
+  const int64_t results = problem.sums.empty() ? 1 : Elements(problem.sum_shape);
   if (results == 0) return {};
   const int64_t terms = points / results;
-  const double divisor = problem.reduction == Reduction::kMean ? static_cast<double>(terms) : 1;
-  if (points == 0) {
-    std::fill_n(result, results, static_cast<float>(0 / divisor));  // The mean of nothing is NaN.
+  const double divisor = problem.means ? static_cast<double>(terms) : 1;
+  if (points == 0) {  // The mean of nothing is NaN.
+    for (const Output& sum : problem.sums) {
+      std::fill_n(sum.data, results, static_cast<float>(0 / divisor));
+    }
     return {};
   }
 
   const Evaluator evaluator(problem, isa);
-  const bool reduces = problem.reduction != Reduction::kNone;
-  const int64_t most_tasks = std::min({kMostTasks, points / kTaskPoints, evaluator.blocks(),
-                                       reduces ? terms / kTaskTerms : kMostTasks});
-  const int64_t tasks = std::max<int64_t>(most_tasks, 1);
-  const int64_t pitch = reduces ? RoundUp(results, kCacheLineBytes / kSizeOf<double>) : 0;
+  const int64_t tasks = std::max<int64_t>(
+      std::min({kMostTasks, points / kTaskPoints, terms / kTaskTerms, evaluator.blocks()}), 1);
+  const int64_t task_totals = evaluator.sums() * evaluator.totals_pitch();
   WorkspaceLayout layout;
-  const auto all_totals = layout.Reserve<double>(tasks * pitch);
+  const auto all_totals = layout.Reserve<double>(tasks * task_totals);
   const auto all_scratch = layout.Reserve<std::byte>(std::min<int64_t>(tasks, host.threads()) *
                                                      evaluator.scratch_bytes());
   const Result<std::byte*> workspace = host.Workspace(layout.bytes());
   TFOPS_RETURN_IF_ERROR(workspace.status());
 
   double* totals = all_totals.In(*workspace);
-  simd::PreferHugePages(result, results * kSizeOf<float>);
+  if (problem.stored) simd::PreferHugePages(problem.stored->data, points * kSizeOf<float>);
   host.ParallelFor(tasks, [&](int64_t task, int worker) {
-    const Range blocks = {task * evaluator.blocks() / tasks,
-                          (task + 1) * evaluator.blocks() / tasks};
-    std::byte* scratch = all_scratch.In(*workspace) + worker * evaluator.scratch_bytes();
-    if (!reduces) return evaluator.Map(blocks, result, scratch);
-    std::fill_n(totals + task * pitch, results, 0.0);
-    evaluator.Reduce(blocks, totals + task * pitch, scratch);
+    const int64_t blocks = evaluator.blocks();
+    evaluator.Run({task * blocks / tasks, (task + 1) * blocks / tasks}, totals + task * task_totals,
+                  all_scratch.In(*workspace) + worker * evaluator.scratch_bytes());
   });
-  if (!reduces) return {};
   for (int64_t task = 1; task < tasks; ++task) {
-    std::transform(totals, totals + results, totals + task * pitch, totals, std::plus<>());
+    std::transform(totals, totals + task_totals, totals + task * task_totals, totals,
+                   std::plus<>());
   }
-  for (int64_t i = 0; i < results; ++i) result[i] = static_cast<float>(totals[i] / divisor);
+  for (const Output& sum : problem.sums) {
+    for (int64_t i = 0; i < results; ++i) sum.data[i] = static_cast<float>(totals[i] / divisor);
+    totals += evaluator.totals_pitch();
+  }
   return {};
 }
 

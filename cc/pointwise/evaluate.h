@@ -1,11 +1,12 @@
-// Elementwise arithmetic on float32, and a sum of its result, in one trip through memory. Keras
+// Elementwise arithmetic on float32, and sums of its values, in one trip through memory. Keras
 // builds batch normalization and its gradient from some twenty such ops, a trip for each.
 //
 // Each step rounds as it would on its own. Sums are taken in float64, in an order that follows from
-// the shapes alone.
+// the problem alone.
 #ifndef TFOPS_CC_POINTWISE_EVALUATE_H_
 #define TFOPS_CC_POINTWISE_EVALUATE_H_
 
+#include <optional>
 #include <vector>
 
 #include "cc/base/host.h"
@@ -27,20 +28,26 @@ struct Input {
   Shape shape;  // It broadcasts to the problem's, as in NumPy.
 };
 
-enum class Reduction : uint8_t { kNone, kSum, kMean };
+struct Output {
+  int value;
+  float* data;
+};
 
-// The last value, at every point of `shape`. Without a reduction it must be a step's.
 struct Problem {
   Shape shape;
   std::vector<Input> inputs;
   std::vector<Step> steps;
-  Reduction reduction = Reduction::kNone;
-  Shape result_shape;  // `shape`, with 1 on each axis that is reduced.
+
+  // A step's value, whole. It may overwrite an input of the whole shape that nothing later reads.
+  std::optional<Output> stored;
+
+  std::vector<Output> sums;
+  Shape sum_shape;  // `shape`, with 1 on each axis that they run along.
+  bool means = false;
 };
 
-// Without a reduction, `result` may be the memory of an input of the whole shape. Fails only if the
-// host has no memory.
-Status Evaluate(const Problem& problem, float* result, simd::Isa isa, Host& host);
+// Fails only if the host has no memory.
+Status Evaluate(const Problem& problem, simd::Isa isa, Host& host);
 
 }  // namespace tfops::pointwise
 

@@ -10,6 +10,7 @@ namespace tfops::pointwise {
 
 // An activation's gradient takes the gradient of its result first, and that result second.
 enum class Op : uint8_t {
+  kCopy,
   kAdd,
   kSubtract,
   kMultiply,
@@ -21,11 +22,14 @@ enum class Op : uint8_t {
   kRelu6Gradient,
 };
 
+// While they work on values in the cache, the first two fetch as many from `ahead`, which may be
+// any address. Otherwise memory would be idle during all steps but those that read an input.
 struct Kernels {
   // `result` may be either operand.
-  void (*apply)(Op op, const float* first, const float* second, float* result, int64_t count);
+  void (*apply)(Op op, const float* first, const float* second, float* result, int64_t count,
+                const float* ahead);
   // sums[i] += terms[i].
-  void (*accumulate)(const float* terms, double* sums, int64_t count);
+  void (*accumulate)(const float* terms, double* sums, int64_t count, const float* ahead);
   void (*fill)(float value, float* result, int64_t count);
 
   template <simd::Isa>

@@ -14,11 +14,13 @@ TFOPS_INLINE V Slope(Activation activation, V y) {
   return conv::ActivationGradient(activation, y, Broadcast(1.0f));
 }
 
-void Apply(Op op, const float* first, const float* second, float* result, int64_t count) {
+void Apply(Op op, const float* first, const float* second, float* result, int64_t count,
+           const float* ahead) {
   const auto map = [=](auto function) {
     int64_t i = 0;
 #pragma GCC unroll 4
     for (; i + kLanes<float> <= count; i += kLanes<float>) {
+      __builtin_prefetch(ahead + i);
       Store(function(Load(first + i), Load(second + i)), result + i);
     }
     if (const int64_t rest = count - i; rest > 0) {
@@ -27,6 +29,8 @@ void Apply(Op op, const float* first, const float* second, float* result, int64_
     }
   };
   switch (op) {
+    case Op::kCopy:
+      return map([](V x, V) { return x; });
     case Op::kAdd:
       return map([](V a, V b) { return a + b; });
     case Op::kSubtract:
@@ -48,11 +52,14 @@ void Apply(Op op, const float* first, const float* second, float* result, int64_
   }
 }
 
-void Accumulate(const float* terms, double* sums, int64_t count) {
+void Accumulate(const float* terms, double* sums, int64_t count, const float* ahead) {
   int64_t i = 0;
-#pragma GCC unroll 4
-  for (; i + kLanes<double> <= count; i += kLanes<double>) {
+#pragma GCC unroll 2
+  for (; i + kLanes<float> <= count; i += kLanes<float>) {
+    __builtin_prefetch(ahead + i);
+    const int64_t half = i + kLanes<double>;
     Store(Load(sums + i) + LoadAsDoubles(terms + i), sums + i);
+    Store(Load(sums + half) + LoadAsDoubles(terms + half), sums + half);
   }
   for (; i < count; ++i) sums[i] += terms[i];
 }

@@ -142,15 +142,18 @@ void Editor::CopyControls(const Node* from, Node* to) {
   }
 }
 
-void Editor::Replace(const std::vector<Node*>& members, Node* result) {
+void Editor::Replace(const std::vector<Node*>& members, const std::vector<Node*>& roots,
+                     Node* result) {
   if (!status_.ok()) return;
   for (const Node* member : members) CopyControls(member, result);
-  for (const tf::Edge* edge : EdgesOutOf(members.back())) {
-    if (edge->IsControlEdge()) {
-      graph_.AddControlEdge(result, edge->dst());
-      graph_.RemoveControlEdge(edge);
-    } else {
-      Check(graph_.UpdateEdge(result, 0, edge->dst(), edge->dst_input()));
+  for (size_t i = 0; i < roots.size(); ++i) {
+    for (const tf::Edge* edge : EdgesOutOf(roots[i])) {
+      if (edge->IsControlEdge()) {
+        graph_.AddControlEdge(result, edge->dst());
+        graph_.RemoveControlEdge(edge);
+      } else {
+        Check(graph_.UpdateEdge(result, static_cast<int>(i), edge->dst(), edge->dst_input()));
+      }
     }
   }
   for (auto member = members.rbegin(); member != members.rend(); ++member) RemoveIfUnread(*member);

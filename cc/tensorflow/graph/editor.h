@@ -88,9 +88,13 @@ class Editor {
   // Makes `to` wait for all that `from` waits for by control edges.
   void CopyControls(const Node* from, Node* to);
 
-  // Gives the readers of members.back() the output of `result`, which was computed from what the
-  // members read. They are in topological order, and those that nothing else reads are removed.
-  void Replace(const std::vector<Node*>& members, Node* result);
+  // Gives the readers of each of `roots` the output of `result` that has its index. `result`
+  // computes them from what `members` read. Those are in topological order, and include the roots.
+  // Each that nothing else reads is removed.
+  void Replace(const std::vector<Node*>& members, const std::vector<Node*>& roots, Node* result);
+  void Replace(const std::vector<Node*>& members, Node* result) {
+    Replace(members, {members.back()}, result);
+  }
 
   // Takes a node without side effects. What waited for it then waits for its inputs.
   void RemoveIfUnread(Node* node);

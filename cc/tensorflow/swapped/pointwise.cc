@@ -1,8 +1,9 @@
-// An expression of stock elementwise ops, with or without a sum at its end. It checks the shapes as
-// each of those ops would.
+// An expression of stock elementwise ops, with sums of its values. It checks the shapes as each of
+// those ops would.
 #include "cc/tensorflow/swapped/pointwise.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,19 +15,24 @@
 namespace tfops {
 namespace {
 
-using pointwise::Reduction;
-
 // Values are numbered: first the inputs, and then the result of each of `ops`, which has two
-// `operands`. An op is one of kElementwiseOps or BroadcastTo, whose second operand is in `shapes`.
+// `operands`. An op is one of kElementwiseOps, or BroadcastTo or Tile, whose second operand is in
+// `shapes`. A Tile's first is an input that no other op reads.
+//
+// Each output is the `reduction` of the value that `results` names. If the op `stores`, the first
+// is that value itself.
 REGISTER_OP("_TfopsPointwise")
     .Input("inputs: num_inputs * float")
     .Input("shapes: num_shapes * int32")
-    .Output("output: float")
+    .Output("outputs: num_results * float")
     .Attr("num_inputs: int >= 1")
     .Attr("num_shapes: int >= 0")
     .Attr("ops: list(string)")
     .Attr("operands: list(int)")
-    .Attr("reduction: {'none', 'Sum', 'Mean'} = 'none'")
+    .Attr("num_results: int >= 1")
+    .Attr("results: list(int)")
+    .Attr("stores: bool")
+    .Attr("reduction: {'Sum', 'Mean', 'BiasAddGrad'} = 'Sum'")
     .Attr("axes: list(int) = []")
     .Attr("keep_dims: bool = false")
     .SetShapeFn(tf::shape_inference::UnknownShape);
@@ -56,117 +62,219 @@ Result<Shape> BroadcastTo(const Shape& input, const tf::Tensor& sizes) {
   return !result.ok() || *result == target ? result : Incompatible(input, target);
 }
 
+// Gradients tile only along axes of size 1, which is to broadcast, and needs no copy. Otherwise
+// `input` becomes one, in `copy`. Either way `shape` becomes the result's.
+absl::Status Tile(tf::OpKernelContext* context, const tf::Tensor& multiples,
+                  pointwise::Input* input, Shape* shape, tf::Tensor* copy) {
+  const Shape counts = IntegersOf(multiples);
+  if (multiples.dims() != 1 || counts.size() != shape->size() || !IsKnown(counts)) {
+    return ToTf(Error("Tile takes a count for each axis of ", ToString(*shape), ", got ",
+                      multiples.DebugString()));
+  }
+  // With each axis split into its repeats and its own size, every tiling is a broadcast.
+  pointwise::Problem split;
+  split.inputs = {{input->data, {}}};
+  split.steps = {{pointwise::Op::kCopy, 0, 0}};
+  bool broadcasts = true;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    split.shape.insert(split.shape.end(), {counts[i], (*shape)[i]});
+    split.inputs[0].shape.insert(split.inputs[0].shape.end(), {1, (*shape)[i]});
+    broadcasts &= counts[i] == 1 || (*shape)[i] == 1;
+  }
+  TF_RETURN_IF_ERROR(ToTf(CheckShape("result", split.shape)));
+  for (size_t i = 0; i < counts.size(); ++i) (*shape)[i] *= counts[i];
+  if (broadcasts) return absl::OkStatus();
+
+  TF_RETURN_IF_ERROR(context->allocate_temp(tf::DT_FLOAT, tf::TensorShape(*shape), copy));
+  *input = {copy->flat<float>().data(), *shape};
+  split.stored = {1, copy->flat<float>().data()};
+  OpHost host(context);
+  return host.Explain(Evaluate(split, *simd::ActiveIsa(), host));
+}
+
 class Pointwise final : public tf::OpKernel {
  public:
   explicit Pointwise(tf::OpKernelConstruction* context) : OpKernel(context) {
     std::vector<std::string> names;
     std::vector<int> operands;
-    std::string reduction;
     OP_REQUIRES_OK(context, context->GetAttr("num_inputs", &inputs_));
     OP_REQUIRES_OK(context, context->GetAttr("ops", &names));
     OP_REQUIRES_OK(context, context->GetAttr("operands", &operands));
-    OP_REQUIRES_OK(context, context->GetAttr("reduction", &reduction));
+    OP_REQUIRES_OK(context, context->GetAttr("results", &results_));
+    OP_REQUIRES_OK(context, context->GetAttr("stores", &stores_));
+    OP_REQUIRES_OK(context, context->GetAttr("reduction", &reduction_));
     OP_REQUIRES_OK(context, context->GetAttr("axes", &axes_));
     OP_REQUIRES_OK(context, context->GetAttr("keep_dims", &keep_dims_));
-    reduction_ = reduction == "Sum"    ? Reduction::kSum
-                 : reduction == "Mean" ? Reduction::kMean
-                                       : Reduction::kNone;
-
-    // The core broadcasts by itself, so there a BroadcastTo is no step, but its operand again.
-    std::vector<int> in_core(inputs_);
-    for (int i = 0; i < inputs_; ++i) in_core[i] = i;
     for (size_t i = 0; i < names.size(); ++i) {
-      const Term term = {FindElementwiseOp(names[i]), operands[2 * i], operands[2 * i + 1]};
-      terms_.push_back(term);
-      if (term.op == nullptr) {
-        in_core.push_back(in_core[term.first]);
-      } else {
-        in_core.push_back(inputs_ + static_cast<int>(steps_.size()));
-        steps_.push_back({term.op->op, in_core[term.first], in_core[term.second]});
-      }
+      terms_.push_back(
+          {FindElementwiseOp(names[i]), names[i] == "Tile", operands[2 * i], operands[2 * i + 1]});
     }
+    std::vector<int> outputs(results_.size());
+    std::iota(outputs.begin(), outputs.end(), 0);
+    together_ = Compile(outputs);
   }
 
   void Compute(tf::OpKernelContext* context) override {
-    pointwise::Problem problem;
-    Shape shape;
-    OP_REQUIRES_OK(context, ToTf(Describe(context, &problem)));
-    OP_REQUIRES_OK(context, ToTf(Reduce(&problem, &shape)));
-    tf::Tensor* result = nullptr;
-    if (reduction_ != Reduction::kNone || !ReuseAnInput(context, shape, &result)) {
-      OP_REQUIRES_OK(context, AllocateOutput(context, 0, shape, &result));
+    Call call;
+    OP_REQUIRES_OK(context, InferShapes(context, &call));
+    const auto has_one_shape = [&](int value) {
+      return call.shapes[value] == call.shapes[results_[0]];
+    };
+    if (std::all_of(results_.begin(), results_.end(), has_one_shape)) {
+      OP_REQUIRES_OK(context, Run(context, call, together_));
+      return;
     }
-    OpHost host(context);
-    OP_REQUIRES_OK(context, host.Explain(Evaluate(problem, static_cast<float*>(result->data()),
-                                                  *simd::ActiveIsa(), host)));
+    for (int output = 0; output < num_outputs(); ++output) {
+      OP_REQUIRES_OK(context, Run(context, call, Compile({output})));
+    }
   }
 
  private:
   struct Term {
-    const ElementwiseOp* op;  // Null for a BroadcastTo.
+    const ElementwiseOp* op;  // Null for a BroadcastTo or a Tile.
+    bool tiles;
     int first;
     int second;
   };
 
-  Status Describe(tf::OpKernelContext* context, pointwise::Problem* problem) const {
-    std::vector<Shape> shapes;
+  // The part of the expression that some outputs need, in the core's numbers.
+  struct Program {
+    std::vector<int> inputs;
+    std::vector<pointwise::Step> steps;
+    std::vector<std::pair<int, int>> outputs;  // The op's index of each, and its value.
+    std::vector<int> reusable;                 // The inputs that the stored value may overwrite.
+  };
+
+  struct Call {
+    std::vector<pointwise::Input> inputs;
+    std::vector<Shape> shapes;  // Of every value.
+    std::vector<tf::Tensor> copies;
+  };
+
+  Program Compile(const std::vector<int>& outputs) const {
+    // The last value that is computed from each. An output is read last of all.
+    const int values = inputs_ + static_cast<int>(terms_.size());
+    std::vector<int> last_reader(values, -1);
+    for (const int output : outputs) last_reader[results_[output]] = values;
+    for (int value = values - 1; value >= inputs_; --value) {
+      if (last_reader[value] < 0) continue;
+      const Term& term = terms_[value - inputs_];
+      // The core broadcasts by itself, so there a BroadcastTo or a Tile is just its operand.
+      const int reader = term.op != nullptr ? value : last_reader[value];
+      for (const int operand : {term.first, term.op != nullptr ? term.second : term.first}) {
+        last_reader[operand] = std::max(last_reader[operand], reader);
+      }
+    }
+
+    Program program;
+    std::vector<int> numbers(values);
+    for (int value = 0, next = 0; value < values; ++value) {
+      if (last_reader[value] < 0) continue;
+      if (value < inputs_) {
+        program.inputs.push_back(value);
+        if (outputs.size() == results_.size() && last_reader[value] <= results_[0]) {
+          program.reusable.push_back(value);
+        }
+      } else if (const Term& term = terms_[value - inputs_]; term.op != nullptr) {
+        program.steps.push_back({term.op->op, numbers[term.first], numbers[term.second]});
+      } else {
+        numbers[value] = numbers[term.first];
+        continue;
+      }
+      numbers[value] = next++;
+    }
+    for (const int output : outputs)
+      program.outputs.emplace_back(output, numbers[results_[output]]);
+    return program;
+  }
+
+  absl::Status InferShapes(tf::OpKernelContext* context, Call* call) const {
+    auto& [inputs, shapes, copies] = *call;
     shapes.reserve(inputs_ + terms_.size());
-    problem->inputs.reserve(inputs_);
+    inputs.reserve(inputs_);
     for (int i = 0; i < inputs_; ++i) {
       const tf::Tensor& input = context->input(i);
       shapes.push_back(ShapeOf(input.shape()));
-      problem->inputs.push_back({static_cast<const float*>(input.data()), shapes.back()});
+      inputs.push_back({static_cast<const float*>(input.data()), shapes.back()});
     }
-    for (const auto& [op, first, second] : terms_) {
+    for (const auto& [op, tiles, first, second] : terms_) {
+      if (tiles) {
+        shapes.push_back(shapes[first]);
+        TF_RETURN_IF_ERROR(Tile(context, context->input(inputs_ + second), &inputs[first],
+                                &shapes.back(), &copies.emplace_back()));
+        continue;
+      }
       if (op != nullptr && !op->broadcasts && shapes[first] != shapes[second]) {
-        return Error(op->name, " takes operands of one shape, got ", ToString(shapes[first]),
-                     " and ", ToString(shapes[second]));
+        return ToTf(Error(op->name, " takes operands of one shape, got ", ToString(shapes[first]),
+                          " and ", ToString(shapes[second])));
       }
       Result<Shape> shape = op != nullptr
                                 ? Broadcast(shapes[first], shapes[second])
                                 : BroadcastTo(shapes[first], context->input(inputs_ + second));
-      TFOPS_RETURN_IF_ERROR(shape.status());
+      TF_RETURN_IF_ERROR(ToTf(shape.status()));
       shapes.push_back(*std::move(shape));
     }
-    problem->shape = std::move(shapes.back());
-    problem->steps = steps_;
-    return {};
+    return absl::OkStatus();
   }
 
-  // Also gives the shape of the op's output.
-  Status Reduce(pointwise::Problem* problem, Shape* output) const {
+  absl::Status Run(tf::OpKernelContext* context, const Call& call, const Program& program) const {
+    pointwise::Problem problem;
+    problem.shape = call.shapes[results_[program.outputs[0].first]];
+    problem.steps = program.steps;
+    problem.means = reduction_ == "Mean";
+    for (const int input : program.inputs) problem.inputs.push_back(call.inputs[input]);
+    for (const auto& [output, value] : program.outputs) {
+      tf::Tensor* result = nullptr;
+      if (stores_ && output == 0) {
+        TF_RETURN_IF_ERROR(AllocateStored(context, program, problem.shape, &result));
+        problem.stored = {value, static_cast<float*>(result->data())};
+      } else {
+        const Result<Shape> shape = Reduce(&problem);
+        TF_RETURN_IF_ERROR(ToTf(shape.status()));
+        TF_RETURN_IF_ERROR(AllocateOutput(context, output, *shape, &result));
+        problem.sums.push_back({value, static_cast<float*>(result->data())});
+      }
+    }
+    OpHost host(context);
+    return host.Explain(Evaluate(problem, *simd::ActiveIsa(), host));
+  }
+
+  // Sets the problem's `sum_shape`, and returns the shape of the op's output.
+  Result<Shape> Reduce(pointwise::Problem* problem) const {
     const auto rank = static_cast<int64_t>(problem->shape.size());
-    *output = problem->result_shape = problem->shape;
-    problem->reduction = reduction_;
+    if (reduction_ == "BiasAddGrad") {
+      if (rank < 2) return Error("Input tensor must be at least 2D: ", ToString(problem->shape));
+      return problem->sum_shape = {problem->shape.back()};
+    }
+    Shape output = problem->sum_shape = problem->shape;
     for (const int64_t given : axes_) {
       const int64_t axis = given < 0 ? given + rank : given;
-      if (axis < 0 || axis >= rank || (*output)[axis] == kUnknownSize) {
+      if (axis < 0 || axis >= rank || output[axis] == kUnknownSize) {
         return Error("Invalid reduction axes ", ToString(axes_), " for an input of rank ", rank);
       }
-      problem->result_shape[axis] = 1;
-      (*output)[axis] = kUnknownSize;
+      problem->sum_shape[axis] = 1;
+      output[axis] = kUnknownSize;
     }
-    output->erase(std::remove(output->begin(), output->end(), kUnknownSize), output->end());
-    if (keep_dims_) *output = problem->result_shape;
-    return {};
+    output.erase(std::remove(output.begin(), output.end(), kUnknownSize), output.end());
+    return keep_dims_ ? problem->sum_shape : output;
   }
 
-  // TensorFlow allows it if nothing else reads that input, and it has as many elements.
-  bool ReuseAnInput(tf::OpKernelContext* context, const Shape& shape, tf::Tensor** result) const {
+  // TensorFlow hands over an input that has as many elements, if nothing else reads it.
+  static absl::Status AllocateStored(tf::OpKernelContext* context, const Program& program,
+                                     const Shape& shape, tf::Tensor** result) {
     tf::TensorShape checked;
-    if (!tf::TensorShape::BuildTensorShape(shape, &checked).ok()) return false;
-    for (int i = 0; i < inputs_; ++i) {
-      if (context->forward_input_to_output_with_shape(i, 0, checked, result)) return true;
-    }
-    return false;
+    TF_RETURN_IF_ERROR(tf::TensorShape::BuildTensorShape(shape, &checked));
+    return context->forward_input_or_allocate_output(program.reusable, 0, checked, result);
   }
 
   int inputs_ = 0;
   std::vector<Term> terms_;
-  std::vector<pointwise::Step> steps_;
-  Reduction reduction_ = Reduction::kNone;
+  std::vector<int> results_;
+  bool stores_ = false;
+  std::string reduction_;
   std::vector<int64_t> axes_;
   bool keep_dims_ = false;
+  Program together_;  // For all outputs, if they are computed over one shape, as is usual.
 };
 
 REGISTER_KERNEL_BUILDER(Name("_TfopsPointwise").Device(tf::DEVICE_CPU), Pointwise);
