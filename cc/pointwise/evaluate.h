@@ -1,8 +1,8 @@
 // Elementwise arithmetic on float32, and sums of its values, in one trip through memory. Keras
 // builds batch normalization and its gradient from some twenty such ops, a trip for each.
 //
-// Each step rounds as it would on its own. Sums are taken in float64, in an order that follows from
-// the problem alone.
+// Each step rounds to float32, as an op of its own would. Sums are taken in float64, in an order
+// that follows from the problem alone.
 #ifndef TFOPS_CC_POINTWISE_EVALUATE_H_
 #define TFOPS_CC_POINTWISE_EVALUATE_H_
 

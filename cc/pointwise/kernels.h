@@ -18,6 +18,8 @@ enum class Op : uint8_t {
   kSquaredDifference,
   kRelu,
   kRelu6,
+  kSigmoid,
+  kSwish,
   kReluGradient,
   kRelu6Gradient,
 };

@@ -1,5 +1,7 @@
 #include "cc/tensorflow/graph/convolution.h"
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -36,20 +38,6 @@ const StockOp* FindStockOp(const Node* node) {
   return nullptr;
 }
 
-// A stock list has `each` entries for every axis, and `neutral` ones for the batch and the
-// channels. Any other comes back empty, which no check passes.
-Shape SpatialPart(Shape list, size_t spatial_rank, conv::Layout layout, int64_t each,
-                  int64_t neutral) {
-  if (list.size() != (spatial_rank + 2) * each) return {};
-  const auto channels =
-      layout == conv::Layout::kChannelsFirst ? list.begin() + each : list.end() - each;
-  Shape others(list.begin(), list.begin() + each);
-  others.insert(others.end(), channels, channels + each);
-  list.erase(channels, channels + each);
-  list.erase(list.begin(), list.begin() + each);
-  return others == Shape(2 * each, neutral) ? list : Shape();
-}
-
 void TakeInEpilogue(Convolution& convolution) {
   const bool channels_first = convolution.attributes.layout == conv::Layout::kChannelsFirst;
   Node* next = SoleReader(convolution.members.back());
@@ -67,7 +55,8 @@ void TakeInEpilogue(Convolution& convolution) {
 
 // It keeps the name of the stock node, by which a user knows it.
 void Swap(Editor& editor, Node* stock, const Convolution& convolution) {
-  const auto& [pass, depthwise, attributes, activation, cropped, inputs, members] = convolution;
+  const auto& [pass, depthwise, attributes, activation, cropped, has_stock_inputs, inputs,
+               members] = convolution;
   tf::NodeBuilder builder(stock->name(), pass == Pass::kForward ? "_TfopsConv"
                                          : pass == Pass::kInputGradient
                                              ? "_TfopsConvBackpropInput"
@@ -89,11 +78,44 @@ void Swap(Editor& editor, Node* stock, const Convolution& convolution) {
       .Attr("algorithm", Name(editor.algorithm()))
       .Attr("depthwise", depthwise)
       .Attr("cropped", cropped)
-      .Attr("stock", cropped.empty() ? SerializeStock(stock) : "");
+      .Attr("stock", has_stock_inputs ? SerializeStock(stock) : "");
   editor.Replace(members, editor.Add(stock, builder));
 }
 
+// A gradient took the shape of a padded copy, and no longer reads that. If nothing else reads the
+// copy, it need not be made.
+void RemoveUnreadCopies(Editor& editor) {
+  editor.ForEachNode([&](Node* node) {
+    for (int i = 0; i < node->num_outputs(); ++i) {
+      const std::optional<Value> copy = MeasuredBy({node, i});
+      if (!copy) return;
+      const std::string& op = copy->node->type_string();
+      const auto reads = [i](const tf::Edge* edge) { return edge->src_output() == i; };
+      if ((op != "SpaceToBatchND" && op != "Pad") || !OnOneDevice(copy->node, node) ||
+          std::any_of(node->out_edges().begin(), node->out_edges().end(), reads)) {
+        continue;
+      }
+      const Value input = InputOf(copy->node, 0);
+      editor.CopyControls(copy->node, node);
+      editor.Check(editor.graph().UpdateEdge(input.node, input.index, node, i));
+      editor.RemoveIfUnread(copy->node);
+    }
+  });
+}
+
 }  // namespace
+
+Shape SpatialPart(Shape list, size_t spatial_rank, conv::Layout layout, int64_t each,
+                  int64_t neutral) {
+  if (list.size() != (spatial_rank + 2) * each) return {};
+  const auto channels =
+      layout == conv::Layout::kChannelsFirst ? list.begin() + each : list.end() - each;
+  Shape others(list.begin(), list.begin() + each);
+  others.insert(others.end(), channels, channels + each);
+  list.erase(channels, channels + each);
+  list.erase(list.begin(), list.begin() + each);
+  return others == Shape(2 * each, neutral) ? list : Shape();
+}
 
 bool IsConvolution(const Node* node) { return FindStockOp(node) != nullptr; }
 
@@ -136,11 +158,12 @@ bool SwapConvolutions(Editor& editor) {
     if (!read.ok()) return Leave(node, read.status().message());
     Convolution convolution = *std::move(read);
     TakeInSpaceToBatch(editor, convolution);
+    TakeInPad(convolution);
     if (convolution.pass == Pass::kForward) TakeInEpilogue(convolution);
     Swap(editor, node, convolution);
     swapped = true;
   });
-  if (swapped) RemoveUnreadSpaceToBatch(editor);
+  if (swapped) RemoveUnreadCopies(editor);
   return swapped;
 }
 

@@ -17,9 +17,15 @@ struct Convolution {
   std::string activation = "none";
   std::vector<int64_t> cropped;  // See swapped/conv.cc.
 
-  std::vector<Value> inputs;   // In the stock op's order, and then the bias.
-  std::vector<Node*> members;  // The nodes that it stands for. The last gives its result.
+  bool has_stock_inputs = true;  // So that the stock kernel could take a call.
+  std::vector<Value> inputs;     // In the stock op's order, and then the bias.
+  std::vector<Node*> members;    // The nodes that it stands for. The last gives its result.
 };
+
+// A stock list has `each` entries for every axis, and `neutral` ones for the batch and the
+// channels. Any other comes back empty, which no check passes.
+Shape SpatialPart(Shape list, size_t spatial_rank, conv::Layout layout, int64_t each,
+                  int64_t neutral);
 
 bool IsConvolution(const Node* node);
 
@@ -30,8 +36,8 @@ Result<Convolution> ReadConvolution(Node* node);
 // convolution, with constant paddings, it becomes a dilation again.
 void TakeInSpaceToBatch(Editor& editor, Convolution& convolution);
 
-// Afterwards, a SpaceToBatchND may be left whose shape is still taken, though nothing reads that.
-void RemoveUnreadSpaceToBatch(Editor& editor);
+// The same for a constant Pad before it.
+void TakeInPad(Convolution& convolution);
 
 }  // namespace tfops::graph
 

@@ -47,6 +47,10 @@ std::vector<Value> InputsOf(const Node* node) {
   return inputs;
 }
 
+bool OnOneDevice(const Node* a, const Node* b) {
+  return a->assigned_device_name() == b->assigned_device_name();
+}
+
 Node* SoleReader(const Node* node) {
   Node* reader = nullptr;
   for (const tf::Edge* edge : node->out_edges()) {
@@ -54,9 +58,7 @@ Node* SoleReader(const Node* node) {
     if (reader != nullptr || edge->dst_input() != 0) return nullptr;
     reader = edge->dst();
   }
-  const bool beside =
-      reader != nullptr && reader->assigned_device_name() == node->assigned_device_name();
-  return beside ? reader : nullptr;
+  return reader != nullptr && OnOneDevice(reader, node) ? reader : nullptr;
 }
 
 std::optional<Shape> ConstantIntegers(const Value& value) {
@@ -69,6 +71,12 @@ std::optional<Shape> ConstantIntegers(const Value& value) {
     return std::nullopt;
   }
   return IntegersOf(AttrOr(value.node, "value", tf::Tensor(value.dt, {0})));
+}
+
+std::optional<Value> MeasuredBy(const Value& sizes) {
+  const std::string& op = sizes.node->type_string();
+  if (op != "Shape" && op != "ShapeN") return std::nullopt;
+  return InputOf(sizes.node, sizes.index);
 }
 
 bool IsFloat(tf::DataType type) {

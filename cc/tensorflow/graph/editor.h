@@ -23,11 +23,16 @@ using Value = tf::NodeBuilder::NodeOut;  // One output of a node.
 Value InputOf(const Node* node, int index);
 std::vector<Value> InputsOf(const Node* node);
 
+bool OnOneDevice(const Node* a, const Node* b);
+
 // The one node that reads `node`, if that is its first input and it is on the same device.
 Node* SoleReader(const Node* node);
 
 // The values of an integer constant.
 std::optional<Shape> ConstantIntegers(const Value& value);
+
+// The tensor whose shape `sizes` is, if it comes from a Shape or a ShapeN.
+std::optional<Value> MeasuredBy(const Value& sizes);
 
 // Whether a type is one of the four that tfops computes in.
 bool IsFloat(tf::DataType type);

@@ -53,7 +53,7 @@ Expressions FindSingleRoots(const Editor& editor, const std::vector<Node*>& read
     for (const tf::Edge* edge : node->out_edges()) {
       if (edge->IsControlEdge()) continue;
       const Node* reader = edge->dst();
-      inner &= reader->assigned_device_name() == node->assigned_device_name();
+      inner &= OnOneDevice(reader, node);
       if (const auto home = homes.find(reader); home != homes.end()) {
         needed_by.insert(home->second.begin(), home->second.end());
         inner &= !Tiles(reader);
@@ -80,11 +80,12 @@ Expressions FindSingleRoots(const Editor& editor, const std::vector<Node*>& read
   return found;
 }
 
-// What it reads from outside. Nothing if it also waits for a control edge.
+// What it reads from outside. Nothing for a sum that also waits for a control edge.
 std::optional<std::set<Source>> SourcesOf(const Expression& expression) {
   std::set<Source> sources;
   for (const Node* member : expression.members) {
-    if (member->in_edges().size() != static_cast<size_t>(member->num_inputs())) return std::nullopt;
+    const bool waits = member->in_edges().size() != static_cast<size_t>(member->num_inputs());
+    if (waits && Reduces(expression.roots[0])) return std::nullopt;
     for (const Value& input : OperandsOf(member)) {
       if (!absl::c_linear_search(expression.members, input.node)) {
         sources.emplace(input.node->id(), input.index);
@@ -141,8 +142,7 @@ class Joiner {
     const auto is_ready = [&](const Source& source) {
       return (stores && source.first == roots[0]->id()) || Precedes(source, host.sources);
     };
-    return alike && roots.size() < kMostRoots &&
-           last->assigned_device_name() == sum->assigned_device_name() &&
+    return alike && roots.size() < kMostRoots && OnOneDevice(last, sum) &&
            (stores || absl::c_includes(sources, host.sources)) && absl::c_all_of(sources, is_ready);
   }
 

@@ -14,8 +14,8 @@ void InlineKerasCalls(Editor& editor);
 // Takes apart the convolutions that Grappler has fused with their neighbours.
 void SplitFusedConvolutions(Editor& editor);
 
-// With the space-to-batch round each, and the bias and activation behind it. Returns whether there
-// was any.
+// With the padding or the space-to-batch round each, and the bias and activation behind it. Returns
+// whether there was any.
 bool SwapConvolutions(Editor& editor);
 
 // Gathers, and transposes that convert a layout.

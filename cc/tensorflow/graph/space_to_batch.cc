@@ -23,8 +23,7 @@ struct Blocking {
 };
 
 std::optional<Blocking> ReadBlocking(Node* node, const char* op, const Convolution& convolution) {
-  if (node == nullptr || node->type_string() != op ||
-      node->assigned_device_name() != convolution.members[0]->assigned_device_name()) {
+  if (node == nullptr || node->type_string() != op || !OnOneDevice(node, convolution.members[0])) {
     return std::nullopt;
   }
   std::optional<Shape> block = ConstantIntegers(InputOf(node, 1));
@@ -68,11 +67,9 @@ std::optional<Value> UnblockedSizes(Editor& editor, const Convolution& convoluti
     }
     return editor.Constant(stock, shape, {static_cast<int64_t>(shape.size())});
   }
-  if (sizes.node->type_string() != "Shape" && sizes.node->type_string() != "ShapeN") {
-    return std::nullopt;
-  }
-  const std::optional<Blocking> forward =
-      ReadBlocking(InputOf(sizes.node, sizes.index).node, "SpaceToBatchND", convolution);
+  const std::optional<Value> blocked = MeasuredBy(sizes);
+  const auto forward =
+      ReadBlocking(blocked ? blocked->node : nullptr, "SpaceToBatchND", convolution);
   if (!forward || forward->block != pads.block || forward->borders != pads.borders) {
     return std::nullopt;
   }
@@ -82,7 +79,8 @@ std::optional<Value> UnblockedSizes(Editor& editor, const Convolution& convoluti
 }  // namespace
 
 void TakeInSpaceToBatch(Editor& editor, Convolution& convolution) {
-  auto& [pass, depthwise, attributes, activation, cropped, inputs, members] = convolution;
+  auto& [pass, depthwise, attributes, activation, cropped, has_stock_inputs, inputs, members] =
+      convolution;
   const Shape ones(attributes.strides.size(), 1);
   if (attributes.padding != conv::Padding::kValid || attributes.strides != ones ||
       attributes.dilations != ones) {
@@ -118,27 +116,10 @@ void TakeInSpaceToBatch(Editor& editor, Convolution& convolution) {
     if (pads->node == crops->node) members.erase(members.begin());
   }
   attributes = dilated;
+  has_stock_inputs = false;
   for (size_t i = 0; i < ones.size(); ++i) {
     cropped.push_back(crops->borders[2 * i] + crops->borders[2 * i + 1]);
   }
-}
-
-void RemoveUnreadSpaceToBatch(Editor& editor) {
-  editor.ForEachNode([&](Node* node) {
-    if (node->type_string() != "Shape" && node->type_string() != "ShapeN") return;
-    for (int i = 0; i < node->num_inputs(); ++i) {
-      Node* blocked = InputOf(node, i).node;
-      const auto reads = [i](const tf::Edge* edge) { return edge->src_output() == i; };
-      if (blocked->type_string() != "SpaceToBatchND" || !editor.IsOnLocalCpu(blocked) ||
-          std::any_of(node->out_edges().begin(), node->out_edges().end(), reads)) {
-        continue;
-      }
-      const Value input = InputOf(blocked, 0);
-      editor.CopyControls(blocked, node);
-      editor.Check(editor.graph().UpdateEdge(input.node, input.index, node, i));
-      editor.RemoveIfUnread(blocked);
-    }
-  });
 }
 
 }  // namespace tfops::graph

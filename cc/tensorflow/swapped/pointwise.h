@@ -26,6 +26,8 @@ inline constexpr ElementwiseOp kElementwiseOps[] = {
     {"SquaredDifference", pointwise::Op::kSquaredDifference, true},
     {"Relu", pointwise::Op::kRelu, false},
     {"Relu6", pointwise::Op::kRelu6, false},
+    {"Sigmoid", pointwise::Op::kSigmoid, false},
+    {"_MklSwish", pointwise::Op::kSwish, false},
     {"ReluGrad", pointwise::Op::kReluGradient, false},
     {"Relu6Grad", pointwise::Op::kRelu6Gradient, false},
 };
