@@ -63,7 +63,10 @@ def _main() -> None:
     run_parser.add_argument("--algorithm", choices=ALGORITHMS, default="auto")
     run_parser.add_argument("-m", dest="module", action="store_true", help="PROGRAM is a module")
     run_parser.add_argument(
-        "program", nargs=argparse.REMAINDER, metavar="PROGRAM ...", help="a script and its arguments"
+        "program",
+        nargs=argparse.REMAINDER,
+        metavar="PROGRAM ...",
+        help="a script and its arguments",
     )
     arguments = parser.parse_args()
     if "program" in arguments:  # Its errors are its own, and keep their tracebacks.

@@ -84,9 +84,7 @@ class Report:
         if rest := self.rows[_SHOWN_ROWS:]:
             cells.append([f"{len(rest)} smaller rows", "", *times(rest), ""])
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return [
-            "  ".join(map("{:{}{}}".format, line, "<<>><", widths)).rstrip() for line in cells
-        ]
+        return ["  ".join(map("{:{}{}}".format, line, "<<>><", widths)).rstrip() for line in cells]
 
 
 def profile(step: Callable[[], Any]) -> Report:

@@ -10,27 +10,9 @@
 namespace tfops::graph {
 namespace {
 
-constexpr std::string_view kOneDnnPrefix = "_MklNative";
-
 // A copy, since rewiring changes the set.
 std::vector<const tf::Edge*> EdgesOutOf(const Node* node) {
   return {node->out_edges().begin(), node->out_edges().end()};
-}
-
-// What oneDNN's own pass, which runs later, makes of a node. Some of its kernels take calls that
-// the plain ones refuse.
-std::optional<tf::NodeDef> WithOneDnn(const Node* node) {
-  const bool explicit_gradient =
-      AttrOr<std::string>(node, "padding", "") == "EXPLICIT" && node->num_inputs() == 3;
-  if (!tf::IsMKLEnabled() || explicit_gradient) return std::nullopt;
-  tf::NodeDef twin = node->def();
-  twin.set_op(Concat(twin.op() == "Transpose" ? "_Mkl" : kOneDnnPrefix, twin.op()));
-  const tf::OpRegistrationData* definition = tf::OpRegistry::Global()->LookUp(twin.op());
-  if (definition == nullptr) return std::nullopt;
-  tf::AddNodeAttr("_kernel", "MklNameChangeOp", &twin);
-  tf::AddDefaultsToNodeDef(definition->op_def, &twin);
-  if (!tf::KernelDefAvailable(tf::DEVICE_CPU, twin)) return std::nullopt;
-  return twin;
 }
 
 }  // namespace
@@ -85,11 +67,21 @@ bool IsFloat(tf::DataType type) {
 }
 
 std::string_view StockName(const Node* node) {
-  return absl::StripPrefix(node->type_string(), kOneDnnPrefix);
+  return absl::StripPrefix(node->type_string(), "_MklNative");
 }
 
 std::string SerializeStock(const Node* node) {
-  tf::NodeDef stock = WithOneDnn(node).value_or(node->def());
+  // Never one of oneDNN's convolutions, which on odd shapes abort or return unwritten memory.
+  tf::NodeDef stock = node->def();
+  stock.set_op(std::string(StockName(node)));
+  for (const char* name : {"_kernel", "is_filter_const"}) stock.mutable_attr()->erase(name);
+  // Its transpose, though, is what TensorFlow would have run, and may be the faster.
+  if (stock.op() == "Transpose" && tf::IsMKLEnabled()) {
+    tf::NodeDef twin = stock;
+    twin.set_op("_MklTranspose");
+    tf::AddNodeAttr("_kernel", "MklNameChangeOp", &twin);
+    if (tf::KernelDefAvailable(tf::DEVICE_CPU, twin)) stock = twin;
+  }
   // A kernel is made only for a node with as many inputs as its op has, whatever their names.
   stock.clear_input();
   for (int i = 0; i < node->num_inputs(); ++i) stock.add_input("input");

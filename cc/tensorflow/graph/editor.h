@@ -40,7 +40,7 @@ bool IsFloat(tf::DataType type);
 // An op's name without what oneDNN puts before it in an eager call.
 std::string_view StockName(const Node* node);
 
-// For the attribute "stock": the node as TensorFlow would have run it. See swapped/stock_kernel.h.
+// For the attribute "stock": see swapped/stock_kernel.h.
 std::string SerializeStock(const Node* node);
 
 // Says in the profile why a node stays as it is.

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "cc/tensorflow/graph/convolution.h"
 #include "cc/tensorflow/graph/rules.h"
@@ -13,12 +14,16 @@
 namespace tfops::graph {
 namespace {
 
-// Keras calls them `_conv_xla` and `_run_conv`. Their traces, and those of their gradients, have
-// such names as `__inference__conv_xla_12`.
+// What Keras 3 and Keras 2 call those functions. A trace of one, or of its gradient, has a name
+// such as `__inference__conv_xla_12`.
+constexpr const char* kKerasFunctions[] = {"__conv_xla_", "__run_conv_",
+                                           "__jit_compiled_convolution_op_"};
+
 bool IsKerasConvolution(const Node* node) {
   if (!node->IsPartitionedCall()) return false;
   const std::string function = AttrOr(node, "f", tf::NameAttrList()).name();
-  return absl::StrContains(function, "__conv_xla_") || absl::StrContains(function, "__run_conv_");
+  return absl::c_any_of(kKerasFunctions,
+                        [&](const char* name) { return absl::StrContains(function, name); });
 }
 
 // TensorFlow calls a gradient's function outside of its layer's scope, and so hides it in a

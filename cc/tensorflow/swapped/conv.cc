@@ -89,9 +89,16 @@ class SwappedConv final : public tf::OpKernel {
 
   Status Describe(tf::OpKernelContext* context, conv::Problem* problem, Shape* result) const {
     const conv::Attributes& attributes = options_.attributes;
-    const Shape input = OperandShape(context, 0);
-    const Shape stock_filter = OperandShape(context, 1);
+    const bool channels_first = attributes.layout == conv::Layout::kChannelsFirst;
     const size_t rank = attributes.strides.size() + 2;
+    const Shape stock_filter = OperandShape(context, 1);
+    Shape input = OperandShape(context, 0);
+    // Conv2DBackpropInput may be given just the height and the width.
+    if (kPass == Pass::kInputGradient && !depthwise_ && rank == 4 && input.size() == 2 &&
+        stock_filter.size() == 4 && context->input(2).dims() == 4) {
+      input.insert(channels_first ? input.begin() : input.end(), stock_filter[2]);
+      input.insert(input.begin(), context->input(2).dim_size(0));
+    }
     TFOPS_RETURN_IF_ERROR(CheckShape("filter", stock_filter));
     if (input.size() != rank || stock_filter.size() != rank || !IsKnown(stock_filter) ||
         ElementsIn(stock_filter, 0, rank) == 0) {
@@ -101,7 +108,7 @@ class SwappedConv final : public tf::OpKernel {
     }
     Shape filter = stock_filter;
     if (depthwise_) {
-      const int64_t channels = input[attributes.layout == conv::Layout::kChannelsFirst ? 1 : 3];
+      const int64_t channels = input[channels_first ? 1 : 3];
       if (channels != filter[2]) {
         return Error("the input has ", channels, " channels, but the filter is for ", filter[2]);
       }
@@ -133,7 +140,10 @@ class SwappedConv final : public tf::OpKernel {
   }
 
   void Refuse(tf::OpKernelContext* context, const Status& reason) {
-    OP_REQUIRES(context, stock_.exists(), ToTf(reason));
+    // Of channels-first, the stock kernel would only say that it lacks it.
+    OP_REQUIRES(context,
+                stock_.exists() && options_.attributes.layout == conv::Layout::kChannelsLast,
+                ToTf(reason));
     stock_.Run(context, "tfops does not take these shapes");
     // What stock alone accepts of a forward pass has an empty result, so no epilogue is missed.
     const bool has_epilogue =

@@ -1,0 +1,161 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <list>
+#include <random>
+#include <vector>
+
+#include "cc/pointwise/evaluate.h"
+#include "tests/cc/test_support.h"
+
+namespace tfops::pointwise {
+namespace {
+
+using Floats = GuardedBuffer<float>;
+
+int64_t Elements(const Shape& shape) { return ElementsIn(shape, 0, shape.size()); }
+
+double Define(Op op, double a, double b) {
+  switch (op) {
+    case Op::kCopy:
+      return a;
+    case Op::kAdd:
+      return a + b;
+    case Op::kSubtract:
+      return a - b;
+    case Op::kMultiply:
+      return a * b;
+    case Op::kDivide:
+      return a / b;
+    case Op::kSquaredDifference:
+      return (a - b) * (a - b);
+    case Op::kRelu:
+      return std::max(a, 0.0);
+    case Op::kRelu6:
+      return std::clamp(a, 0.0, 6.0);
+    case Op::kSigmoid:
+      return 1 / (1 + std::exp(-a));
+    case Op::kSwish:
+      return a / (1 + std::exp(-a));
+    case Op::kReluGradient:
+      return b > 0 ? a : 0;
+    case Op::kRelu6Gradient:
+      return b > 0 && b < 6 ? a : 0;
+  }
+  return 0;
+}
+
+// Of the element of `tensor` that belongs to a point of `shape`.
+int64_t IndexIn(const Shape& tensor, const Shape& shape, int64_t point) {
+  int64_t index = 0;
+  int64_t stride = 1;
+  for (size_t back = 1; back <= tensor.size(); ++back) {
+    const int64_t size = tensor[tensor.size() - back];
+    index += TakeDigit(point, shape[shape.size() - back]) % size * stride;
+    stride *= size;
+  }
+  return index;
+}
+
+TEST(Pointwise, EveryOpAndTail) {
+  std::mt19937 random(0);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  for (const simd::Isa isa : simd::SupportedIsas()) {
+    for (int code = 0; code <= static_cast<int>(Op::kRelu6Gradient); ++code) {
+      for (int64_t count = 0; count < 100; ++count) {
+        const Floats a(count), b(count), result(count);
+        for (float& x : a) x = uniform(random) * (count % 2 == 0 ? 8.0f : 80.0f);
+        for (float& x : b) x = uniform(random) * 8;
+        const auto op = static_cast<Op>(code);
+        simd::KernelsFor<Kernels>(isa).apply(op, a.data(), b.data(), result.data(), count, a.end());
+        for (int64_t i = 0; i < count; ++i) {
+          const double expected = Define(op, a[i], b[i]);
+          ASSERT_NEAR(result[i], expected, 3e-7 * std::abs(expected))
+              << Name(isa) << " op " << code << " of " << a[i] << ", " << b[i];
+        }
+      }
+    }
+  }
+}
+
+// Small integers keep every value exact, whatever the order of a sum.
+TEST(Pointwise, RandomProblems) {
+  std::mt19937 random(0);
+  const auto below = [&](size_t limit) { return static_cast<int>(random() % limit); };
+  const std::vector<Shape> shapes = {{},         {1, 1},      {70001},      {40, 41, 50},
+                                     {3, 5000},  {9, 600, 3}, {2, 7, 1, 9}, {5, 33, 2, 211},
+                                     {70, 1030}, {2, 0, 3},   {300, 2, 130}};
+  for (int round = 0; round < 88; ++round) {
+    Problem problem;
+    const Shape& shape = problem.shape = shapes[round % shapes.size()];
+    const auto some_axes = [&] {
+      Shape tensor = shape;
+      for (int64_t& size : tensor) size = below(2) == 0 ? 1 : size;
+      return tensor;
+    };
+    std::list<Floats> buffers;
+    for (int i = 0; i < 3; ++i) {
+      Shape tensor = below(3) == 0 ? shape : some_axes();
+      if (!tensor.empty() && tensor[0] == 1) tensor.erase(tensor.begin());
+      for (float& x : buffers.emplace_back(Elements(tensor))) x = static_cast<float>(below(7) - 3);
+      problem.inputs.push_back({buffers.back().data(), tensor});
+    }
+    constexpr Op kExact[] = {Op::kAdd, Op::kSubtract, Op::kMultiply, Op::kReluGradient};
+    for (int values = 3; values < 6; ++values) {
+      problem.steps.push_back({kExact[below(4)], below(values), below(values)});
+    }
+    problem.sum_shape = some_axes();
+    const int64_t results = Elements(problem.sum_shape);
+    const Floats stored(Elements(shape)), first(results), second(results);
+    if (round % 3 != 0) problem.stored = {3 + below(3), stored.data()};
+    if (round % 3 != 1) problem.sums = {{5, first.data()}, {below(6), second.data()}};
+
+    std::vector<float> expected;
+    std::vector<std::vector<double>> sums(problem.sums.size(), std::vector<double>(results));
+    for (int64_t point = 0; point < Elements(shape); ++point) {
+      double values[6];
+      int next = 0;
+      for (const Input& x : problem.inputs) values[next++] = x.data[IndexIn(x.shape, shape, point)];
+      for (const auto& [op, a, b] : problem.steps)
+        values[next++] = Define(op, values[a], values[b]);
+      if (problem.stored) expected.push_back(static_cast<float>(values[problem.stored->value]));
+      for (size_t i = 0; i < sums.size(); ++i) {
+        sums[i][IndexIn(problem.sum_shape, shape, point)] += values[problem.sums[i].value];
+      }
+    }
+
+    for (const simd::Isa isa : simd::SupportedIsas()) {
+      for (const Floats* output : {&stored, &first, &second})
+        std::fill(output->begin(), output->end(), NAN);
+      TestHost host(kThreadCounts[below(kThreadCounts.size())]);
+      ASSERT_TRUE(Evaluate(problem, isa, host).ok());
+      ASSERT_TRUE(std::equal(expected.begin(), expected.end(), stored.begin())) << round;
+      for (size_t i = 0; i < sums.size(); ++i) {
+        const std::vector<float> rounded(sums[i].begin(), sums[i].end());
+        ASSERT_TRUE(std::equal(rounded.begin(), rounded.end(), problem.sums[i].data)) << round;
+      }
+    }
+  }
+}
+
+TEST(Pointwise, MeansHaveTheSameBitsOnAnyThreads) {
+  const Shape shape = {20000, 24};
+  const Floats x(Elements(shape));
+  std::mt19937 random(0);
+  for (float& value : x) value = std::exp(std::uniform_real_distribution<float>(-30, 30)(random));
+  std::vector<std::vector<float>> means;
+  for (const int threads : kThreadCounts) {
+    TestHost host(threads);
+    float* result = means.emplace_back(24).data();
+    const Problem problem = {shape, {{x.data(), shape}}, {}, {}, {{0, result}}, {1, 24}, true};
+    ASSERT_TRUE(Evaluate(problem, *simd::ActiveIsa(), host).ok());
+    EXPECT_EQ(means.back(), means.front());
+  }
+  double total = 0;
+  for (int64_t row = 0; row < shape[0]; ++row) total += x[row * 24];
+  EXPECT_FLOAT_EQ(means[0][0], static_cast<float>(total / 20000));
+}
+
+}  // namespace
+}  // namespace tfops::pointwise

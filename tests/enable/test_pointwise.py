@@ -1,0 +1,150 @@
+"""The rule that fuses elementwise ops, which applies in graphs that hold a convolution."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from absl.testing import parameterized
+
+from tests.enable.support import TestCase, traced
+from tests.support import with_gradients
+
+FUSED = "_TfopsPointwise"
+AXES = [0, 1, 2]
+SPECIAL = [0, -0.0, 1, -1, 6, 7, 1e-30, 3e38, 50, -50, -87, -200, np.inf, -np.inf, np.nan]
+
+
+def beside_a_convolution(function, shapes="known"):
+    def run(x, *others):
+        pixel = tf.reshape(tf.reduce_max(x), [1, 1, 1, 1])
+        return function(x, *others), tf.shape(x), tf.nn.conv2d(pixel, pixel, 1, "SAME")
+
+    compiled = traced(run, shapes)
+    return lambda *inputs: compiled(*inputs)[0]
+
+
+class PointwiseTest(TestCase):
+    def ops(self, function, *shapes, known="known"):
+        return self.compare(beside_a_convolution(function, known), *map(self.normal, shapes))
+
+    @parameterized.product(shapes=["known", "batch"], axis=[-1, 1])
+    def test_batch_normalization_takes_few_trips(self, shapes, axis):
+        layer = keras.layers.BatchNormalization(axis)
+        layer.build([None, 6, 7, 8])
+
+        def function(x, dy):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = tf.nn.relu6(layer(x, training=True))
+            return y, tape.gradient(y, [x, *layer.trainable_weights], dy)
+
+        counts = self.ops(function, [4, 6, 7, 8], [4, 6, 7, 8], known=shapes)
+        large = {"Mean", "Sum", "Tile", "BroadcastTo", "Relu6", "Relu6Grad", "SquaredDifference"}
+        self.assertNoCommonElements(large, counts)
+
+    def test_statistics_are_as_good_as_float64s(self):
+        x = 1e5 + 500 * self.normal([16, 256, 256, 1])
+        moments, _ = self.run_enabled(beside_a_convolution(lambda x: tf.nn.moments(x, AXES)), x)
+        exact = np.float64(x)
+        self.assertAllClose(moments, [[exact.mean()], [exact.var()]], rtol=2e-7, atol=0)
+
+    def test_sums_share_the_trip_of_what_they_add_up(self):
+        def function(x, y):
+            masked = tf.raw_ops.ReluGrad(gradients=x, features=tf.sin(y))
+            return masked, tf.reduce_sum(masked, AXES), tf.reduce_sum(masked * y, AXES)
+
+        self.assertEqual(self.ops(function, [2, 3, 4, 5], [2, 3, 4, 5])[FUSED], 1)
+
+    def test_a_sum_that_is_larger_than_its_neighbour(self):
+        def function(x, y):
+            z = tf.square(tf.reduce_max(y) + x)
+            return z, tf.reduce_sum(z, [0, 1]), tf.reduce_sum(z * y, [0, 1])
+
+        self.assertEqual(self.ops(function, [1, 3, 4], [5, 3, 4])[FUSED], 1)
+
+    @parameterized.parameters(
+        lambda x, y: (z := x * y + x, tf.reduce_sum(z * tf.sin(z), AXES)),
+        lambda x, y: (z := x * y + x, tf.reduce_sum(z, AXES), tf.reduce_sum(z, [1, 2])),
+        lambda x, y: (z := x * y + x, tf.reduce_sum(z, AXES), tf.reduce_mean(z, AXES)),
+        lambda x, y: (m := tf.reduce_mean(x, AXES), tf.reduce_mean(x * m, AXES)),
+    )
+    def test_sums_that_need_a_trip_of_their_own(self, function):
+        self.assertEqual(self.ops(function, [2, 3, 4, 5], [2, 3, 4, 5])[FUSED], 2)
+
+    def test_an_input_is_not_overwritten_before_its_last_reader(self):
+        def function(x, y):
+            x = tf.sin(x)  # Its memory is free to take.
+            z = x * y + y
+            return z, tf.reduce_sum(z * x, AXES)
+
+        self.assertEqual(self.ops(function, [4, 16, 16, 9], [9])[FUSED], 1)
+
+    @parameterized.parameters(
+        [[1, 1, 5], [3, 4, 1]], [[3, 2, 1], [1, 2, 5]], [[3, 4, 5], [1, 1, 1]]
+    )
+    def test_tile(self, shape, counts):
+        def function(x, y, counts):
+            return tf.tile(x, counts) * y + tf.reduce_max(x)
+
+        inputs = self.normal(shape), self.normal([3, 4, 5]), tf.constant(counts)
+        self.assertNotIn("Tile", self.compare(beside_a_convolution(function), *inputs))
+
+    @parameterized.parameters(
+        ([3, 1, 5], [4, 1]), ([], []), ([700], []), ([2, 5000], [5000]), ([9, 70, 3], [9, 70, 1])
+    )
+    def test_broadcasting_and_its_gradients(self, x, y):
+        function = with_gradients(lambda x, y: tf.nn.relu(x * y - y) / (2 + tf.square(x)))
+        self.assertIn(FUSED, self.ops(function, x, y))
+        self.assertIn(FUSED, self.ops(function, x, y, known="nothing"))
+
+    @parameterized.parameters(
+        tf.add,
+        tf.subtract,
+        tf.divide,
+        tf.math.squared_difference,
+        lambda x, y: tf.nn.relu(x) + tf.nn.relu6(y),
+        lambda x, y: tf.sigmoid(x) * y,
+        lambda x, y: tf.nn.silu(x) / y,
+    )
+    def test_special_values(self, op):
+        x, y = (tf.constant(grid, "float32") for grid in np.meshgrid(SPECIAL, SPECIAL))
+        function = beside_a_convolution(lambda x, y, one: op(x, y) * one)
+        inputs = x, y, tf.ones([])
+        actual, counts = self.run_enabled(function, *inputs)
+        self.assertIn(FUSED, counts)
+        with np.errstate(all="ignore"):
+            # Eager ops are the plain kernels, or oneDNN's.
+            self.assertAllClose(actual, op(x, y), rtol=1e-6, atol=1e-18)
+
+    def test_nothing_to_sum(self):
+        function = beside_a_convolution(
+            lambda x: [tf.reduce_sum(x * x, [0, 1]), tf.reduce_mean(x, [0, 1])], "rank"
+        )
+        (sums, means), _ = self.run_enabled(function, tf.zeros([0, 3, 2]))
+        self.assertAllEqual(sums, [0, 0])
+        self.assertTrue(np.isnan(means).all())
+
+    @parameterized.parameters(
+        lambda x, y: x * y + x,
+        lambda x, y: tf.add_n([x, y[:1]]) * x,
+        lambda x, y: tf.raw_ops.ReluGrad(gradients=x, features=y[:1]) * x,
+        lambda x, y: tf.broadcast_to(x, tf.shape(y[:1])) * x,
+        lambda x, y: tf.tile(x, tf.shape(y)[:1]) * x,
+        lambda x, y: tf.reduce_sum(x * x, [0, 2]),
+        lambda x, y: tf.reduce_sum(x * x, [0, -2]),
+    )
+    def test_bad_shapes_are_still_errors(self, function):
+        hidden, inputs = (
+            beside_a_convolution(function, "nothing"),
+            [tf.ones([2, 3]), tf.ones([4, 3])],
+        )
+        self.assertIs(
+            self.assertSameOutcome(lambda: hidden(*inputs)), tf.errors.InvalidArgumentError
+        )
+
+    def test_near_misses(self):
+        x = self.normal([4, 5])
+        self.assertNotIn(FUSED, self.compare(traced(lambda x: x * x + x), x))
+        doubles = beside_a_convolution(lambda x: x * x + x)
+        self.assertNotIn(FUSED, self.compare(doubles, tf.cast(x, "float64")))
+        self.assertNotIn(FUSED, self.ops(lambda x: tf.reduce_sum(x, 1), [4, 5]))
+        self.assertNotIn(FUSED, self.ops(lambda x: (y := x * x, y - x), [4, 5]))
