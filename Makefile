@@ -11,7 +11,7 @@ CC_FILES := $(shell find cc tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o
 CORE_TESTS := $(BUILD)/tests/cc/core_tests
 
 .PHONY: build demo test test-cuda test-pretrained test-oldest-keras test-install test-releases \
-  test-bazel test-scale test-exports bench bench-kernels lint format clean
+  test-bazel test-enable test-scale test-exports bench bench-kernels lint format clean
 
 build: $(BUILD)/build.ninja
 	ninja -C $(BUILD)
@@ -39,14 +39,24 @@ test-pretrained: build
 # Runs each exported format in its own runtime. `make test` skips those that are not installed.
 test-exports: build
 	python -m pip install --quiet --no-deps -r tests/requirements-export.txt
-	python -m pytest tests/models/test_export_formats.py
+	python -m pytest tests/models/test_export_formats.py tests/enable/test_exports.py
+
+# The switch with oneDNN on and off, whichever this CPU defaults to, and on Keras 2 and KerasHub.
+OTHER_KERAS := $(abspath $(BUILD))/other-keras
+test-enable: build
+	rm -rf $(OTHER_KERAS)
+	python -m pip install --quiet --no-deps --target $(OTHER_KERAS) -r tests/enable/requirements.txt \
+	  "tf_keras~=$$(cut -d. -f1,2 tfops/_lib/tensorflow_version.txt).0"
+	for onednn in 0 1; do TF_ENABLE_ONEDNN_OPTS=$$onednn PYTHONPATH=$(OTHER_KERAS):$(CURDIR) \
+	  python -m pytest tests/enable -k 'not CommandTest and not ExportsTest' || exit; done
 
 # That Keras goes in a folder of its own, ahead of the venv's.
 OLDEST_KERAS := $(abspath $(BUILD))/oldest-keras
 test-oldest-keras: build
 	rm -rf $(OLDEST_KERAS)
 	python -m pip install --quiet --no-deps --target $(OLDEST_KERAS) "$$(python -m tools.oldest_keras)"
-	PYTHONPATH=$(OLDEST_KERAS):$(CURDIR) python -m pytest tests/layers tests/models
+	PYTHONPATH=$(OLDEST_KERAS):$(CURDIR) python -m pytest tests/layers tests/models \
+	  tests/enable/test_keras.py tests/enable/test_profile.py
 
 # Builds a wheel from the sdist, beside a TensorFlow that it must leave alone, and uses it.
 test-install: $(VENV)/.installed

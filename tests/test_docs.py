@@ -30,6 +30,7 @@ class DocsTest(TestCase):
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(self.create_tempdir())
         keras.utils.clear_session()  # As in a new process, since tensors are named by counting.
+        self.addCleanup(tfops.disable)
         names = {}
         for block in blocks(page, "python"):
             exec(compile(block, str(page), "exec"), names)
@@ -48,6 +49,19 @@ class DocsTest(TestCase):
             ["sh", "-ec", "\n".join(commands)], env=os.environ | paths, text=True
         )
         self.assertEqual(output, script.rpartition("# ")[2])
+
+        # Without oneDNN, only tfops can run a channels-first convolution.
+        def convolve(x):
+            return tf.nn.conv2d(x, tf.ones([1, 1, 32, 5]), 1, "SAME", "NCHW")
+
+        keras.utils.clear_session()
+        layers = keras.layers.Dense(3), keras.layers.Lambda(convolve, (5, 48, 3))
+        keras.Sequential([keras.Input((32, 48, 3)), *layers]).export("stock", verbose=False)
+        for switch, expected in ("0", "NHWC"), ("1", "5 x 48 x 3"):
+            environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0", "TFOPS_ENABLE": switch}
+            command = ["./host", paths["TFOPS"], "stock"]
+            result = subprocess.run(command, env=environment, capture_output=True, text=True)
+            self.assertIn(expected, result.stdout)
 
     def test_the_tables_of_layers_can_be_read(self):
         tables = blocks(ROOT / "docs/benchmarks.md", "csv")

@@ -1,6 +1,7 @@
 """The command line: `python -m tfops`."""
 
 import argparse
+import importlib.util
 import os
 import re
 import runpy
@@ -33,18 +34,21 @@ def _info(_: argparse.Namespace) -> None:
 
 def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     """Sets up what `python script.py` or `python -m module` would."""
-    if not arguments.program:
+    program = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
+    if not program:
         parser.error("run needs a script, or -m and a module")
-    target = arguments.program[0]
+    target = program[0]
+    if arguments.module and not importlib.util.find_spec(target.partition(".")[0] or "?"):
+        parser.error(f"there is no module {target!r}")
     if not arguments.module and not os.path.exists(target):
         parser.error(f"there is no script {target!r}")
     tfops.enable(algorithm=arguments.algorithm)
-    sys.argv = arguments.program
+    sys.argv = program
     if arguments.module:
         runpy.run_module(target, run_name="__main__", alter_sys=True)
     else:
         sys.path[0] = os.path.dirname(os.path.realpath(target))
-        runpy.run_path(target, run_name="__main__")
+        runpy.run_path(os.path.abspath(target), run_name="__main__")
 
 
 def _main() -> None:

@@ -2,7 +2,7 @@
 
 Keras hands these to XLA. Within a graph the pass sees that call, and puts ops of tfops in its
 place. An eager call would go straight to XLA, so it gets a graph round it. Only this module changes
-Keras, and it changes nothing that is traced.
+Python code for the switch, and it changes nothing that is traced.
 """
 
 import functools
@@ -11,15 +11,29 @@ from typing import Any
 import keras
 import tensorflow as tf
 from keras.src import backend
+from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 
 _nn = getattr(backend, "ops", backend).nn  # Keras 3.16 moved it.
 _stock = _nn.conv
+# Keras 2 may be imported after the switch is set, so its call is caught in tf.function itself.
+_call_function = Function.__call__
 
 
 def redirect(on: bool) -> None:
     if keras.backend.backend() == "tensorflow" and _nn.conv in (_stock, _conv):
         _nn.conv = _conv if on else _stock
+    if Function.__call__ in (_call_function, _call):
+        Function.__call__ = _call if on else _call_function
     _traced.cache_clear()
+
+
+def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if function._name == "_jit_compiled_convolution_op" and tf.executing_eagerly():
+        if not hasattr(function, "_tfops_graph"):
+            inner = functools.partial(_call_function, function)
+            function._tfops_graph = tf.function(inner, autograph=False)
+        function = function._tfops_graph
+    return _call_function(function, *args, **kwargs)
 
 
 def _conv(

@@ -6,6 +6,7 @@ import dataclasses
 import gc
 import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,6 +21,10 @@ _TIMED_CALLS = 5
 _TRACED_CALLS = 2
 _SHOWN_ROWS = 25
 _SHOWN_NAMES = 3
+_UNSEEN = (
+    "it did not follow the switch. Either tfops has no rule for the op, or a session or an "
+    "iterator holds a graph from before: make that within the step"
+)
 
 # A row compares ops of one kind, since one side may do in one op what takes the other several.
 _KINDS = {
@@ -27,8 +32,8 @@ _KINDS = {
     "filter gradient": r"(Depthwise)?(Gemm)?Conv.*(BackpropFilter|GradFilter).*",
     "convolution": r"(Pad.*)?(Depthwise|Gemm)?Conv([23][dD].*)?",
     "gather": r"(Resource)?Gather(V2)?",
-    "elementwise": r"Pointwise|Add(V2|N)?|BiasAdd(Grad)?|Sub|Mul|RealDiv|Square(dDifference)?|Relu6?(Grad)?"
-    r"|Sigmoid|Swish|BroadcastTo|Tile|Sum|Mean",
+    "elementwise": r"Pointwise|Add(V2|N)?|BiasAdd(Grad)?|Sub|Mul|RealDiv|Square(dDifference)?"
+    r"|Relu6?(Grad)?|Sigmoid|Swish|BroadcastTo|Tile|Sum|Mean",
 }
 _OP_PREFIXES = re.compile(r"^(_Tfops|Tfops>|_Mkl(Native)?|_(?=Fused))(Fused(?=Conv|Depthwise))?")
 _CALL_SCOPES = re.compile(r"gradient_tape|gradients(_\d+)?|(Stateful)?PartitionedCall(_\d+)?")
@@ -115,23 +120,40 @@ def profile(step: Callable[[], Any]) -> Report:
         first = _trace.record(step)
         seconds_on, on = _measure(step)
 
+    return Report(seconds_off, seconds_on, _rows(off, on), _reasons(first.left + on.left, off, on))
+
+
+def _rows(off: _trace.Trace, on: _trace.Trace) -> list[Row]:
     layers = _layer_names()
     rows: dict[tuple[str, str], Row] = {}
-    for trace in (off, on):
-        for run in trace.runs:
-            key = _layer_of(run.name, layers), _kind_of(run.op)
-            row = rows.setdefault(key, Row(*key))
-            if trace is off:
-                row.seconds_off += run.seconds / _TRACED_CALLS
-                continue
-            row.seconds_on += run.seconds / _TRACED_CALLS
-            row.on_tfops |= "Tfops" in run.op
-            row.algorithms = sorted({*row.algorithms, run.algorithm} - {""})
-    left = collections.defaultdict(list)
-    for name, _, reason in dict.fromkeys(first.left + on.left):
-        left[reason].append(name)
-    by_size = sorted(rows.values(), key=lambda row: -max(row.seconds_off, row.seconds_on))
-    return Report(seconds_off, seconds_on, by_size, dict(left))
+
+    def row_of(run: _trace.OpRun) -> Row:
+        key = _layer_of(run.name, layers), _kind_of(run.op)
+        return rows.setdefault(key, Row(*key))
+
+    for run in off.runs:
+        row_of(run).seconds_off += run.seconds / _TRACED_CALLS
+    for run in on.runs:
+        row = row_of(run)
+        row.seconds_on += run.seconds / _TRACED_CALLS
+        row.on_tfops |= "Tfops" in run.op
+        row.algorithms = sorted({*row.algorithms, run.algorithm} - {""})
+    return sorted(rows.values(), key=lambda row: -max(row.seconds_off, row.seconds_on))
+
+
+def _reasons(notes: list[_trace.Left], off: _trace.Trace, on: _trace.Trace) -> dict[str, list[str]]:
+    """The pass's own notes, and the convolutions that it cannot have seen."""
+    reasons = {name: reason for name, _, reason in notes}
+    unexplained = (
+        *(run for run in off.runs if run.op.startswith("_Tfops")),
+        *(run for run in on.runs if "Conv" in run.op and "Tfops" not in run.op),
+    )
+    for run in unexplained:
+        reasons.setdefault(run.name or run.op, _UNSEEN)
+    names = collections.defaultdict(list)
+    for name, reason in reasons.items():
+        names[reason].append(name)
+    return dict(names)
 
 
 def _measure(step: Callable[[], Any]) -> tuple[float, _trace.Trace]:
@@ -140,7 +162,8 @@ def _measure(step: Callable[[], Any]) -> tuple[float, _trace.Trace]:
     for _ in range(_TIMED_CALLS):
         start = time.perf_counter()
         step()
-        tf.test.experimental.sync_devices()
+        if tf.executing_eagerly():  # A GPU may still be at work.
+            tf.test.experimental.sync_devices()
         times.append(time.perf_counter() - start)
     with _layers_as_scopes():
         return statistics.median(times), _trace.record(
@@ -151,13 +174,18 @@ def _measure(step: Callable[[], Any]) -> tuple[float, _trace.Trace]:
 @contextlib.contextmanager
 def _layers_as_scopes() -> Iterator[None]:
     """An eager op has no name of its own."""
-    call = keras.Layer.__call__
 
-    def named_call(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
-        with _trace.scope(layer.name):
-            return call(layer, *args, **kwargs)
+    def named(call: Callable[..., Any]) -> Callable[..., Any]:
+        def named_call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            with _trace.scope(layer.name):
+                return call(layer, *args, **kwargs)
 
-    with mock.patch.object(keras.Layer, "__call__", named_call):
+        return named_call
+
+    with contextlib.ExitStack() as stack:
+        for library in filter(None, (keras, sys.modules.get("tf_keras"))):
+            base = library.layers.Layer
+            stack.enter_context(mock.patch.object(base, "__call__", named(base.__call__)))
         yield
 
 

@@ -1,4 +1,4 @@
-"""Records which ops a call runs, with TensorFlow's profiler and the notes that tfops leaves there."""
+"""Records which ops a call runs, with TensorFlow's profiler and the notes of tfops in it."""
 
 import dataclasses
 import tempfile
@@ -112,5 +112,7 @@ def _op_of(event: _Event, within: str) -> tuple[str, str] | None:
     if event.name.startswith("CpuExecutable::Execute"):
         return within and f"{within}/", XLA
     node, _, op = event.name.rpartition(":")
-    # A compiled function shows as an op of its own name too.
-    return (node, op) if event.is_op and not op.startswith("__") else None
+    # A compiled function shows as an op of its own name too, and so does each stage of tf.data.
+    return (
+        (node, op) if event.is_op and not op.startswith("__") and "::" not in event.name else None
+    )

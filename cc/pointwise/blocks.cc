@@ -64,6 +64,11 @@ int64_t Blocks::Offset(size_t tensor, int64_t block) const {
   return offset;
 }
 
+int64_t Blocks::BlocksPerPart(size_t tensor) const {
+  if (StridesOf(tensor)[0] == 0) return count_;
+  return cut_ == 0 ? 1 : count_ / sizes_[0];
+}
+
 bool Blocks::IsDense(size_t tensor) const {
   const int64_t* strides = StridesOf(tensor);
   return std::all_of(strides + cut_ + (slices_ == 1 ? 1 : 0), strides + sizes_.size(),

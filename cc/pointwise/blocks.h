@@ -40,6 +40,9 @@ class Blocks {
     }
   }
 
+  // How many blocks in a row belong to elements of the tensor that no other block does.
+  int64_t BlocksPerPart(size_t tensor) const;
+
   // Whether each point of a block has an element of its own, next to the last.
   bool IsDense(size_t tensor) const;
 

@@ -14,7 +14,8 @@ namespace {
 
 constexpr int64_t kTaskPoints = 32 * kKiB;  // Less does not pay for waking a thread.
 constexpr int64_t kMostTasks = 64;
-// Each task has totals of its own, which cost little if it adds this many terms to each.
+// Tasks that add to the same results each have totals of their own, which cost little if each task
+// adds this many terms to each.
 constexpr int64_t kTaskTerms = 32;
 
 int64_t Elements(const Shape& shape) { return ElementsIn(shape, 0, shape.size()); }
@@ -58,17 +59,17 @@ class Evaluator {
   }
 
   int64_t blocks() const { return blocks_.count(); }
+  int64_t blocks_per_part() const { return blocks_.BlocksPerPart(inputs_); }
   int64_t scratch_bytes() const { return scratch_.bytes(); }
   int64_t totals_pitch() const { return totals_pitch_; }
   int64_t sums() const { return static_cast<int64_t>(problem_.sums.size()); }
 
-  // `totals` gets a row for each sum. Blocks that belong to the same totals are first added up
-  // point by point, and then folded.
+  // Adds to `totals`, which has a row for each sum. Blocks that belong to the same totals are first
+  // added up point by point, and then folded.
   void Run(Range blocks, double* totals, std::byte* scratch) const {
     Value* values = values_.In(scratch);
     double* partial_sums = partial_sums_.In(scratch);
     for (size_t i = 0; i < inputs_; ++i) values[i] = {nullptr, -1, false, blocks_.IsDense(i)};
-    std::fill_n(totals, sums() * totals_pitch_, 0.0);
     std::fill_n(partial_sums, sums() * pitch_, 0.0);
 
     int64_t last_points = 0;
@@ -183,11 +184,17 @@ Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
   }
 
   const Evaluator evaluator(problem, isa);
+  // Where sums leave the first axis, such as an image's own, tasks can share out the results.
+  const bool apart =
+      evaluator.blocks_per_part() < evaluator.blocks() && terms < kMostTasks * kTaskTerms;
+  const int64_t unit = apart ? evaluator.blocks_per_part() : 1;
+  const int64_t units = evaluator.blocks() / unit;
   const int64_t tasks = std::max<int64_t>(
-      std::min({kMostTasks, points / kTaskPoints, terms / kTaskTerms, evaluator.blocks()}), 1);
+      std::min({kMostTasks, points / kTaskPoints, units, apart ? units : terms / kTaskTerms}), 1);
+  const int64_t copies = apart ? 1 : tasks;
   const int64_t task_totals = evaluator.sums() * evaluator.totals_pitch();
   WorkspaceLayout layout;
-  const auto all_totals = layout.Reserve<double>(tasks * task_totals);
+  const auto all_totals = layout.Reserve<double>(copies * task_totals);
   const auto all_scratch = layout.Reserve<std::byte>(std::min<int64_t>(tasks, host.threads()) *
                                                      evaluator.scratch_bytes());
   const Result<std::byte*> workspace = host.Workspace(layout.bytes());
@@ -195,12 +202,14 @@ Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
 
   double* totals = all_totals.In(*workspace);
   if (problem.stored) simd::PreferHugePages(problem.stored->data, points * kSizeOf<float>);
+  if (apart) std::fill_n(totals, task_totals, 0.0);
   host.ParallelFor(tasks, [&](int64_t task, int worker) {
-    const int64_t blocks = evaluator.blocks();
-    evaluator.Run({task * blocks / tasks, (task + 1) * blocks / tasks}, totals + task * task_totals,
+    double* own = apart ? totals : totals + task * task_totals;
+    if (!apart) std::fill_n(own, task_totals, 0.0);
+    evaluator.Run({task * units / tasks * unit, (task + 1) * units / tasks * unit}, own,
                   all_scratch.In(*workspace) + worker * evaluator.scratch_bytes());
   });
-  for (int64_t task = 1; task < tasks; ++task) {
+  for (int64_t task = 1; task < copies; ++task) {
     std::transform(totals, totals + task_totals, totals + task * task_totals, totals,
                    std::plus<>());
   }

@@ -39,7 +39,7 @@ def outcome(step):
 
 
 def traced(function, shapes="known"):
-    """As a tf.function that knows all of its inputs' sizes, all but the "batch", or only the "rank"."""
+    """As a tf.function that knows all sizes, all but the "batch", the "rank", or "nothing"."""
     hide = {
         "known": lambda shape: shape,
         "batch": lambda shape: [None, *shape[1:]],

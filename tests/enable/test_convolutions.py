@@ -198,6 +198,7 @@ class NeighboursTest(TestCase):
         tf.nn.sigmoid,
         tf.nn.silu,
         tf.nn.gelu,
+        lambda y: y * tf.tanh(tf.nn.softplus(y)),
         lambda y: tf.nn.leaky_relu(y, 0.3),
         lambda y: y * (tf.nn.relu6(y + 3) * (1 / 6)),
         lambda y: y * tf.nn.relu6(y + 3) * (1 / 6),
@@ -254,7 +255,9 @@ class ErrorsTest(TestCase):
         self.assertTrue(all(isinstance(error, type) for error in outcomes))
 
     @parameterized.parameters(
-        ([0, 5, 5, 4], 3, 1, [0, 3, 3, 2]), ([1, 2, 5, 4], 3, 1, [1, 0, 3, 2]), ([1, 1, 9, 4], 5, 3, [1, 0, 2, 2])
+        ([0, 5, 5, 4], 3, 1, [0, 3, 3, 2]),
+        ([1, 2, 5, 4], 3, 1, [1, 0, 3, 2]),
+        ([1, 1, 9, 4], 5, 3, [1, 0, 2, 2]),
     )
     def test_results_are_empty_even_where_onednn_returns_junk(self, x, size, stride, expected):
         function = traced(lambda x, w: conv(x, w, "VALID", stride), "nothing")

@@ -97,7 +97,9 @@ class KerasTest(TestCase):
 
     def test_keras_2(self):
         tf_keras = pytest.importorskip("tf_keras")
-        self.check_training(residual(tf_keras, [8, 8, 4]), self.normal([5, 8, 8, 4]), tf_keras)
+        model, x = residual(tf_keras, [8, 8, 4]), self.normal([5, 8, 8, 4])
+        self.check_training(model, x, tf_keras)
+        self.assertAllOurs(self.compare(with_gradients(model), x))
 
     def test_a_keras_hub_backbone(self):
         backbone = pytest.importorskip("keras_hub").models.ResNetBackbone(

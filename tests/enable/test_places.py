@@ -34,7 +34,8 @@ def train(strategy):
 
     images = np.random.default_rng(0).normal(size=(8, 6, 6, 2)).astype("float32")
     run = tf.function(lambda x: strategy.run(step, [x]))
-    for x in strategy.experimental_distribute_dataset(tf.data.Dataset.from_tensor_slices(images).batch(4)):
+    batches = tf.data.Dataset.from_tensor_slices(images).batch(4)
+    for x in strategy.experimental_distribute_dataset(batches):
         run(x)
     return np.concatenate([weights.ravel() for weights in model.get_weights()])
 
@@ -185,7 +186,10 @@ class PlacesTest(TestCase):
         self.assertAllEqual(tf.cast(tf.cast(actual, "bfloat16"), "float32"), actual)
 
     def test_a_users_xla_function_is_left_to_xla(self):
-        compiled = tf.function(conv, jit_compile=True)
+        def _run_conv_block(x, w):  # Much like a name that Keras uses.
+            return conv(x, w)
+
+        compiled = tf.function(_run_conv_block, jit_compile=True)
         for function in compiled, traced(lambda x, w: compiled(x, w) + 1):
             self.assertNotIn("_TfopsConv", self.compare(function, self.x, self.w))
 

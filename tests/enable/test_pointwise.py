@@ -102,7 +102,7 @@ class PointwiseTest(TestCase):
         tf.divide,
         tf.math.squared_difference,
         lambda x, y: tf.nn.relu(x) + tf.nn.relu6(y),
-        lambda x, y: tf.sigmoid(x) * y,
+        lambda x, y: tf.sigmoid(x) * y / x,
         lambda x, y: tf.nn.silu(x) / y,
     )
     def test_special_values(self, op):

@@ -64,6 +64,13 @@ class ProfileTest(TestCase):
             self.assertIn("No op ran on tfops", report)
             self.assertIn("jit_compile=True", report)
 
+    def test_it_says_that_an_open_session_does_not_follow(self):
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            x = tf.compat.v1.placeholder("float32")
+            y = tf.nn.conv2d(x, tf.ones([3, 3, 2, 2]), 1, "SAME", name="edges")
+            report = tfops.profile(lambda: session.run(y, {x: np.ones([1, 4, 4, 2])}))
+        self.assertRegex(str(report), "edges: it did not follow the switch.*a session")
+
     def test_an_error_leaves_the_switch_as_it_was(self):
         with self.assertRaises(ZeroDivisionError):
             tfops.profile(lambda: 1 / (not tfops.is_enabled()))

@@ -61,7 +61,7 @@ class Builder:
                 lambda: x / (1 + tf.square(y)),
                 lambda: tf.add_n([x, y, self.bias * x]) / 2,
                 lambda: tf.nn.relu6(x + self.bias),
-                lambda: tf.nn.silu(x),
+                lambda: x * tf.sigmoid(x),
                 lambda: x + tf.reduce_mean(x * tf.tanh(y), [1, 2], keepdims=True),
             ]
         )()
@@ -108,10 +108,7 @@ class RandomGraphTest(TestCase):
         self.random = np.random.default_rng(seed)
         inputs = self.normal(SHAPE), self.normal([3, 3, 4, 4]) / 6, self.normal([4]) / 2
         step = traced(function, ["known", "batch", "rank"][seed % 3])
-        try:
-            expected = step(*inputs)
-        except AssertionError:
-            self.skipTest("TensorFlow cannot differentiate these nested branches")
+        expected = step(*inputs)
         actual, counts = self.run_enabled(step, *inputs)
         self.assertAllOurs(counts, {"_TfopsConvBackpropFilter"})
         for a, b in zip(actual, expected, strict=True):

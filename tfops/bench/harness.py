@@ -116,7 +116,10 @@ class Track(contextlib.ExitStack):
             self._processes[key] = self.enter_context(pool)
         # A pool starts its process at the first call.
         with mock.patch.dict(
-            os.environ, environment, TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES=""
+            os.environ,
+            {"TFOPS_ENABLE": "0", **environment},
+            TF_CPP_MIN_LOG_LEVEL="3",
+            CUDA_VISIBLE_DEVICES="",
         ):
             return self._processes[key].submit(function, *arguments).result()
 

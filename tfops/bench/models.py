@@ -1,18 +1,15 @@
-"""Whole Keras applications before and after `accelerate`, and where the time is then spent."""
+"""Whole Keras applications: stock, under `enable` and after `accelerate`."""
 
 import collections
 import functools
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
-from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
 
 import tfops
+from tfops import _trace
 from tfops.bench.harness import STOCK, Rival, Tasks, Track
 from tfops.bench.report import geometric_mean, print_table
 
@@ -24,7 +21,7 @@ _PIXELS = {
     "MobileNetV2": 160,
     "EfficientNetB0": 160,
 }
-_PREFIX = "Tfops>"
+_ENABLED = {"TFOPS_ENABLE": "1"}  # The switch holds for a whole process.
 _BATCH = 8
 _TASKS = ("train", "predict")
 _PROFILED_STEPS = 3
@@ -50,34 +47,21 @@ def _tasks(name: str, accelerated: bool, jit_compile: bool) -> Tasks:
 
 def op_shares(step: Callable[[], Any]) -> dict[str, float]:
     """Each kind of op's share of the time that a step spends in ops, largest first."""
-    with tempfile.TemporaryDirectory() as folder:
-        with tf.profiler.experimental.Profile(folder):
-            for _ in range(_PROFILED_STEPS):
-                step()
-        trace = XSpace.FromString(next(Path(folder).rglob("*.xplane.pb")).read_bytes())
-    times: collections.Counter[str] = collections.Counter()
-    for plane in trace.planes:
-        for event in (event for line in plane.lines for event in line.events):
-            metadata = plane.event_metadata[event.metadata_id]
-            # An op's event is named "node:type". The profiler shows only types that it knows.
-            kind = metadata.name.rpartition(":")[2]
-            if metadata.display_name or kind.startswith(_PREFIX):
-                times[kind] += event.duration_ps
-    return {kind: spent / times.total() for kind, spent in times.most_common()}
+    times: dict[str, float] = collections.defaultdict(float)
+    for run in _trace.record(lambda: [step() for _ in range(_PROFILED_STEPS)]).runs:
+        times[run.op] += run.seconds
+    total = sum(times.values())
+    return {op: times[op] / total for op in sorted(times, key=lambda op: -times[op])}
 
 
 def _profile(name: str) -> dict[str, dict[str, float]]:
-    return {task: op_shares(ways[0]) for task, ways in _tasks(name, True, False).items()}
+    return {task: op_shares(ways[0]) for task, ways in _tasks(name, False, False).items()}
 
 
-def _race(track: Track, name: str, jit_compile: bool) -> dict[str, Any]:
-    # The accelerated model still runs stock ops, so it too gets the better of their settings.
-    seconds = track.race(
-        {
-            "stock": Rival(functools.partial(_tasks, name, False, False), STOCK),
-            "tfops": Rival(functools.partial(_tasks, name, True, jit_compile), STOCK),
-        }
-    )
+def _race(track: Track, name: str, ours: dict[str, Rival]) -> dict[str, Any]:
+    """Stock gets the better of its settings, and tfops runs as it comes."""
+    stock = Rival(functools.partial(_tasks, name, False, False), STOCK)
+    seconds = track.race({"stock": stock, **ours})
     speedups = {task: seconds["stock"][task] / seconds["tfops"][task] for task in _TASKS}
     return {"seconds": seconds, "speedups": speedups}
 
@@ -90,33 +74,41 @@ def _summarize(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
     header = ["model", "pixels"]
     rows: dict[str, list[Any]] = {name: [name, _PIXELS[name]] for name in results}
     last: list[Any] = ["geometric mean", None]
+    rivals = list(next(iter(results.values()))["seconds"])
     for task in _TASKS:
-        header += [f"{task}: stock ms", "tfops ms", "x stock"]
-        last += [None, None, means[task]]
+        header += [f"{task}: stock ms", *(f"{who} ms" for who in rivals[1:]), "x stock"]
+        last += [*(None for _ in rivals), means[task]]
         for name, result in results.items():
-            rows[name] += [round(result["seconds"][who][task] * 1e3) for who in ("stock", "tfops")]
+            rows[name] += [round(result["seconds"][who][task] * 1e3) for who in rivals]
             rows[name].append(result["speedups"][task])
     print_table(header, [*rows.values(), last])
     return {"models": results, "means": means}
 
 
 def run(track: Track) -> dict[str, Any]:
-    """Steps of Keras applications at batch 8, stock and accelerated, and what is left by op."""
+    """Steps of Keras applications at batch 8, stock and on tfops, and what is left by op."""
     results, rows = {}, []
     for name in track.select(_PIXELS, str):
-        results[name] = _race(track, name, jit_compile=False)
-        results[name]["op_shares"] = track.call(STOCK[0], _profile, name)
+        ours = {
+            "accelerate": Rival(functools.partial(_tasks, name, True, False)),
+            "tfops": Rival(functools.partial(_tasks, name, False, False), [_ENABLED]),
+        }
+        results[name] = _race(track, name, ours)
+        results[name]["op_shares"] = track.call(_ENABLED, _profile, name)
         for task, shares in results[name]["op_shares"].items():
-            others = {kind: part for kind, part in shares.items() if not kind.startswith(_PREFIX)}
+            others = {kind: part for kind, part in shares.items() if "Tfops" not in kind}
             listed = [f"{kind} {part:.0%}" for kind, part in others.items()][:_LISTED_OPS]
             rows.append([f"{name} {task}", f"{sum(others.values()):.0%}", ", ".join(listed)])
     summary = _summarize(results)
-    print("Shares of the time that an accelerated step spends in ops, by TensorFlow's profiler.")
+    print("tfops is the unchanged model under enable(). Shares of the time that it spends in ops:")
     print_table(["step", "outside tfops", "its largest ops"], rows)
     return summary
 
 
 def run_compiled(track: Track) -> dict[str, Any]:
-    """The same steps, with jit_compile=True for the accelerated model."""
-    names = track.select(_PIXELS, str)
-    return _summarize({name: _race(track, name, jit_compile=True) for name in names})
+    """The same steps, with jit_compile=True for the model that `accelerate` returns."""
+    results = {
+        name: _race(track, name, {"tfops": Rival(functools.partial(_tasks, name, True, True))})
+        for name in track.select(_PIXELS, str)
+    }
+    return _summarize(results)

@@ -43,6 +43,15 @@ bool IsCheapToRepeat(const Node* node) {
   return Broadcasts(node) || (node->type_string() == "Sub" && Reduces(InputOf(node, 1).node));
 }
 
+// A gate may be far smaller than what it multiplies, and would then be computed many times over.
+// That cannot be so where it multiplies its own input, as in swish.
+bool MayBeBroadcast(const Node* gate, const std::vector<Node*>& readers) {
+  const auto reads_input = [input = InputOf(gate, 0).node](const Node* reader) {
+    return absl::c_any_of(InputsOf(reader), [&](const Value& x) { return x.node == input; });
+  };
+  return absl::c_none_of(readers, reads_input);
+}
+
 Expressions FindSingleRoots(const Editor& editor, const std::vector<Node*>& readers_first) {
   Expressions found;
   std::map<const Node*, std::set<size_t>> homes;
@@ -61,11 +70,13 @@ Expressions FindSingleRoots(const Editor& editor, const std::vector<Node*>& read
         inner &= TakesShape(reader) && !Tiles(node);
       }
     }
-    const auto has_room = [&](size_t home) {
-      return found.all[home].members.size() < kMostMembers;
+    const auto fits = [&](size_t home) {
+      const std::vector<Node*>& members = found.all[home].members;
+      return members.size() < kMostMembers &&
+             !(node->type_string() == "Sigmoid" && MayBeBroadcast(node, members));
     };
     if (inner && !needed_by.empty() && (needed_by.size() == 1 || IsCheapToRepeat(node)) &&
-        absl::c_all_of(needed_by, has_room)) {
+        absl::c_all_of(needed_by, fits)) {
       found.inner.push_back(node);
     } else if (Broadcasts(node)) {
       continue;  // It computes nothing, so it is no root.

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "cc/tensorflow/graph/convolution.h"
 #include "cc/tensorflow/graph/rules.h"
@@ -14,16 +13,14 @@
 namespace tfops::graph {
 namespace {
 
-// What Keras 3 and Keras 2 call those functions. A trace of one, or of its gradient, has a name
-// such as `__inference__conv_xla_12`.
-constexpr const char* kKerasFunctions[] = {"__conv_xla_", "__run_conv_",
-                                           "__jit_compiled_convolution_op_"};
-
+// Keras 3 has the first two names for those functions, and Keras 2 the third. A trace of one, or of
+// its gradient, is called such as `__inference__conv_xla_12`.
 bool IsKerasConvolution(const Node* node) {
   if (!node->IsPartitionedCall()) return false;
-  const std::string function = AttrOr(node, "f", tf::NameAttrList()).name();
-  return absl::c_any_of(kKerasFunctions,
-                        [&](const char* name) { return absl::StrContains(function, name); });
+  std::string function = AttrOr(node, "f", tf::NameAttrList()).name();
+  function.erase(function.find_last_not_of("_0123456789") + 1);
+  return absl::EndsWith(function, "__conv_xla") || absl::EndsWith(function, "__run_conv") ||
+         absl::EndsWith(function, "__jit_compiled_convolution_op");
 }
 
 // TensorFlow calls a gradient's function outside of its layer's scope, and so hides it in a
@@ -58,9 +55,10 @@ void Inline(Editor& editor, Node* call) {
   options.keep_caller_node = tf::InlineFunctionBodyOptions::KeepCallerNode::kTargetable;
   options.inlined_function_body_placer = tf::InlinedFunctionBodyPlacer::SingleDevice();
   const auto nodes = body->graph->op_nodes();
-  if (!std::all_of(nodes.begin(), nodes.end(), RunsWithoutXla) ||
+  if (std::none_of(nodes.begin(), nodes.end(), IsConvolution) ||
+      !std::all_of(nodes.begin(), nodes.end(), RunsWithoutXla) ||
       !tf::ValidateInlining(call, body.get(), options).ok()) {
-    return Leave(call, "Keras has XLA compile it and tfops cannot run all of it");
+    return Leave(call, "XLA compiles it and tfops cannot run all of it");
   }
   const std::string device = call->assigned_device_name();
   const int first_new = editor.graph().num_node_ids();

@@ -92,14 +92,21 @@ void Fuse(Editor& editor, const Expression& expression) {
   editor.Replace(expression.members, expression.roots, editor.Add(expression.roots[0], builder));
 }
 
+// One op alone is left to stock, except a normalization's sum over all images and pixels, which
+// stock would take in float32.
+bool Pays(const Expression& expression) {
+  if (expression.members.size() != 1) return expression.members.size() > 1;
+  const Node* only = expression.members[0];
+  return Reduces(only) && AxesOf(only).size() >= 3 && absl::c_linear_search(AxesOf(only), 0);
+}
+
 }  // namespace
 
 void FusePointwise(Editor& editor) {
   const Expressions expressions = FindExpressions(editor);
   for (Node* node : expressions.inner) TakeShapeFromInputs(editor, node);
   for (const Expression& expression : expressions.all) {
-    const bool pays = expression.members.size() > 1 || absl::c_any_of(expression.roots, Reduces);
-    if (pays && editor.status().ok()) Fuse(editor, expression);
+    if (Pays(expression) && editor.status().ok()) Fuse(editor, expression);
   }
 }
 

@@ -16,8 +16,8 @@ namespace {
 int ArgumentsOf(const std::string& step, tf::DataType type) {
   if (step == "BiasAdd" || step == "Add") return 1;
   if (step == "FusedBatchNorm") return type == tf::DT_FLOAT ? 4 : -1;
-  for (const char* activation :
-       {"Relu", "Relu6", "Elu", "LeakyRelu", "Tanh", "Sigmoid", "_MklSwish", "_FusedHardSwish"}) {
+  for (const char* activation : {"Relu", "Relu6", "Elu", "LeakyRelu", "Tanh", "Sigmoid",
+                                 "_MklSwish", "_FusedHardSwish", "Mish"}) {
     if (step == activation) return 0;
   }
   return -1;
@@ -75,6 +75,7 @@ class Splitter {
   Node* Apply(const std::string& step, Node* x, const Value* arguments) {
     if (step == "Add") return Apply("AddV2", {x, arguments[0]});
     if (step == "FusedBatchNorm") return Normalize(x, arguments);
+    if (step == "Mish") return Apply("Mul", {x, Apply("Tanh", {Apply("Softplus", {x})})});
     if (step == "_FusedHardSwish") {
       Node* gate = Apply("Relu6", {Apply("AddV2", {x, Scalar(3)})});
       return Apply("Mul", {x, Apply("Mul", {gate, Scalar(1.0f / 6)})});

@@ -100,11 +100,12 @@ class SwappedConv final : public tf::OpKernel {
       input.insert(input.begin(), context->input(2).dim_size(0));
     }
     TFOPS_RETURN_IF_ERROR(CheckShape("filter", stock_filter));
-    if (input.size() != rank || stock_filter.size() != rank || !IsKnown(stock_filter) ||
-        ElementsIn(stock_filter, 0, rank) == 0) {
-      return Error("the input and the filter must have rank ", rank,
-                   ", and the filter elements, got ", ToString(input), " and ",
-                   ToString(stock_filter));
+    if (input.size() != rank || stock_filter.size() != rank || !IsKnown(stock_filter)) {
+      return Error("the input and the filter must have rank ", rank, ", got ", ToString(input),
+                   " and ", ToString(stock_filter));
+    }
+    if (stock_filter[rank - 2] == 0) {
+      return Error("the filter must have input channels, got ", ToString(stock_filter));
     }
     Shape filter = stock_filter;
     if (depthwise_) {
