@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfops
-from tfops import _library
+from tfops import _library, _switch, _trace
 
 DTYPES = "float32", "float64", "float16", "bfloat16"
 
@@ -85,11 +85,33 @@ def _check_bad_index(device: str) -> None:
     raise AssertionError("no error was raised")
 
 
+def _check_switch() -> None:
+    """The pass must reach a traced function, and what it swaps in must agree with stock."""
+
+    @tf.function(autograph=False)
+    def step(x: Any, w: Any) -> Any:
+        y = tf.nn.conv2d(x, w, 1, "SAME")
+        return tf.nn.batch_normalization(y, *tf.nn.moments(y, [0, 1, 2]), None, None, 1e-3)
+
+    random = np.random.default_rng(0)
+    shapes = _CONVOLUTIONS["3 x 3"][:2]
+    with tf.device("CPU:0"), _switch.switch_to(None):
+        inputs = [tf.cast(random.standard_normal(shape), tf.float32) for shape in shapes]
+        expected = step(*inputs)
+        tfops.enable()
+        tfops.testing.assert_close(step(*inputs), expected)
+        ran = {run.op for run in _trace.record(lambda: step(*inputs)).runs}
+    if not ran >= {"_TfopsConv", "_TfopsPointwise"}:
+        raise AssertionError(f"these ops ran: {sorted(ran)}")
+
+
 def _checks(device: str) -> Iterator[tuple[str, Callable[[], None]]]:
     for name, case in CASES.items():
         for dtype in DTYPES:
             yield f"{name}, {dtype}", functools.partial(check_case, case, dtype, device)
     yield "gather, an index out of range", functools.partial(_check_bad_index, device)
+    if "CPU" in device:
+        yield "enable", _check_switch
 
 
 def run() -> bool:

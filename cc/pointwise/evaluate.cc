@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "cc/base/integer.h"
 #include "cc/base/workspace.h"
 #include "cc/pointwise/blocks.h"
+#include "cc/simd/convert_kernel.h"
 #include "cc/simd/memory.h"
 
 namespace tfops::pointwise {
@@ -30,6 +32,14 @@ std::vector<const Shape*> TensorsOf(const Problem& problem) {
   return tensors;
 }
 
+const std::byte* At(const void* data, DType dtype, int64_t index) {
+  return static_cast<const std::byte*>(data) + index * SizeOf(dtype);
+}
+
+DType StoredType(const Problem& problem) {
+  return problem.steps[problem.stored->value - problem.inputs.size()].dtype;
+}
+
 // Where one value of the current block is.
 struct Value {
   const float* data = nullptr;
@@ -43,6 +53,7 @@ class Evaluator {
   Evaluator(const Problem& problem, simd::Isa isa)
       : problem_(problem),
         kernels_(simd::KernelsFor<Kernels>(isa)),
+        convert_(simd::KernelsFor<simd::ConvertKernels>(isa)),
         blocks_(problem.shape, TensorsOf(problem)),
         inputs_(problem.inputs.size()),
         pitch_(RoundUp(blocks_.most_points(), kCacheLineBytes / kSizeOf<float>)),
@@ -51,11 +62,13 @@ class Evaluator {
     values_ = scratch_.Reserve<Value>(values);
     offsets_ = scratch_.Reserve<int64_t>(static_cast<int64_t>(inputs_) + 1);
     buffers_ = scratch_.Reserve<float>(values * pitch_);
+    halves_ = scratch_.Reserve<uint16_t>(pitch_);
     partial_sums_ = scratch_.Reserve<double>(sums() * pitch_);
     for (const Input& input : problem.inputs) {
-      if (Elements(input.shape) == Elements(problem.shape)) streams_.push_back(input.data);
+      if (Elements(input.shape) == Elements(problem.shape))
+        streams_.emplace_back(input.data, input.dtype);
     }
-    if (problem.stored) streams_.push_back(problem.stored->data);
+    if (problem.stored) streams_.emplace_back(problem.stored->data, StoredType(problem));
   }
 
   int64_t blocks() const { return blocks_.count(); }
@@ -99,14 +112,21 @@ class Evaluator {
       value.changed = grew || offsets[i] != value.offset;
       value.offset = offsets[i];
       if (!value.changed) continue;
-      const float* from = problem_.inputs[i].data + offsets[i];
-      value.data = from;
-      if (value.dense) continue;
+      const Input& input = problem_.inputs[i];
+      if (value.dense && input.dtype == DType::kFloat32) {
+        value.data = static_cast<const float*>(input.data) + offsets[i];
+        continue;
+      }
       float* to = Buffer(i, scratch);
-      blocks_.ForEachRun(i, points, [&](int64_t point, int64_t run, int64_t count, bool repeats) {
-        if (repeats) return kernels_.fill(from[run], to + point, count);
-        std::copy_n(from + run, count, to + point);
-      });
+      const auto copy = [&](int64_t point, int64_t run, int64_t count, bool repeats) {
+        const std::byte* from = At(input.data, input.dtype, offsets[i] + run);
+        if (!repeats) return Widen(input.dtype, from, to + point, count);
+        const float element = VisitDType(input.dtype, [&](auto zero) {
+          return static_cast<float>(*reinterpret_cast<const decltype(zero)*>(from));
+        });
+        kernels_.fill(element, to + point, count);
+      };
+      value.dense ? copy(0, 0, points, false) : blocks_.ForEachRun(i, points, copy);
       value.data = to;
     }
   }
@@ -116,20 +136,33 @@ class Evaluator {
   void Compute(Range points, size_t& turn, std::byte* scratch) const {
     Value* values = values_.In(scratch);
     int index = static_cast<int>(inputs_);
-    for (const auto& [op, first, second] : problem_.steps) {
+    const int64_t count = points.size();
+    for (const auto& [op, first, second, dtype] : problem_.steps) {
       const bool stored = problem_.stored && problem_.stored->value == index;
-      float* to = stored ? problem_.stored->data + points.begin : Buffer(index, scratch);
+      void* home = halves_.In(scratch);
+      if (stored)
+        home = static_cast<std::byte*>(problem_.stored->data) + points.begin * SizeOf(dtype);
+      const bool rounds = dtype != DType::kFloat32;
+      float* to = stored && !rounds ? static_cast<float*>(home) : Buffer(index, scratch);
       const bool changed = stored || values[first].changed || values[second].changed;
-      if (changed)
-        kernels_.apply(op, values[first].data, values[second].data, to, points.size(),
-                       Ahead(points, turn));
       values[index++] = {to, 0, changed};
+      if (!changed) continue;
+      kernels_.apply(op, values[first].data, values[second].data, to, count, Ahead(points, turn));
+      if (!rounds) continue;
+      convert_.narrow[static_cast<int>(dtype)](to, count, home, count, 1, count);
+      Widen(dtype, home, to, count);
     }
+  }
+
+  void Widen(DType dtype, const void* from, float* to, int64_t count) const {
+    convert_.widen[static_cast<int>(dtype)](from, count, to, count, 1, count);
   }
 
   // Each kernel that works on a block fetches the next block of another whole tensor.
   const float* Ahead(Range points, size_t& turn) const {
-    return turn < streams_.size() ? streams_[turn++] + points.end : problem_.inputs[0].data;
+    if (turn == streams_.size()) return static_cast<const float*>(problem_.inputs[0].data);
+    const auto [data, dtype] = streams_[turn++];
+    return reinterpret_cast<const float*>(At(data, dtype, points.end));
   }
 
   // Moves the partial sums into the totals.
@@ -156,8 +189,9 @@ class Evaluator {
 
   const Problem& problem_;
   const Kernels& kernels_;
+  const simd::ConvertKernels& convert_;
   Blocks blocks_;
-  std::vector<const float*> streams_;  // The tensors of the whole shape.
+  std::vector<std::pair<const void*, DType>> streams_;  // The tensors of the whole shape.
   size_t inputs_;
   int64_t pitch_;
   int64_t totals_pitch_;
@@ -165,6 +199,7 @@ class Evaluator {
   Slot<Value> values_;
   Slot<int64_t> offsets_;
   Slot<float> buffers_;
+  Slot<uint16_t> halves_;
   Slot<double> partial_sums_;
 };
 
@@ -178,7 +213,7 @@ Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
   const double divisor = problem.means ? static_cast<double>(terms) : 1;
   if (points == 0) {  // The mean of nothing is NaN.
     for (const Output& sum : problem.sums) {
-      std::fill_n(sum.data, results, static_cast<float>(0 / divisor));
+      std::fill_n(static_cast<float*>(sum.data), results, static_cast<float>(0 / divisor));
     }
     return {};
   }
@@ -201,7 +236,8 @@ Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
   TFOPS_RETURN_IF_ERROR(workspace.status());
 
   double* totals = all_totals.In(*workspace);
-  if (problem.stored) simd::PreferHugePages(problem.stored->data, points * kSizeOf<float>);
+  if (problem.stored)
+    simd::PreferHugePages(problem.stored->data, points * SizeOf(StoredType(problem)));
   if (apart) std::fill_n(totals, task_totals, 0.0);
   host.ParallelFor(tasks, [&](int64_t task, int worker) {
     double* own = apart ? totals : totals + task * task_totals;
@@ -214,7 +250,8 @@ Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
                    std::plus<>());
   }
   for (const Output& sum : problem.sums) {
-    for (int64_t i = 0; i < results; ++i) sum.data[i] = static_cast<float>(totals[i] / divisor);
+    auto* data = static_cast<float*>(sum.data);
+    for (int64_t i = 0; i < results; ++i) data[i] = static_cast<float>(totals[i] / divisor);
     totals += evaluator.totals_pitch();
   }
   return {};

@@ -1,14 +1,15 @@
-// Elementwise arithmetic on float32, and sums of its values, in one trip through memory. Keras
-// builds batch normalization and its gradient from some twenty such ops, a trip for each.
+// Elementwise arithmetic, and sums of its values, in one trip through memory. Keras builds batch
+// normalization and its gradient from some twenty such ops, a trip for each.
 //
-// Each step rounds to float32, as an op of its own would. Sums are taken in float64, in an order
-// that follows from the problem alone.
+// Each step computes in float32 and rounds to its own type, as an op of its own would. No type is
+// float64. Sums are taken in float64, in an order that follows from the problem alone.
 #ifndef TFOPS_CC_POINTWISE_EVALUATE_H_
 #define TFOPS_CC_POINTWISE_EVALUATE_H_
 
 #include <optional>
 #include <vector>
 
+#include "cc/base/dtype.h"
 #include "cc/base/host.h"
 #include "cc/base/shape.h"
 #include "cc/pointwise/kernels.h"
@@ -21,16 +22,18 @@ struct Step {
   Op op;
   int first;
   int second;  // An op with one operand repeats it here.
+  DType dtype = DType::kFloat32;
 };
 
 struct Input {
-  const float* data;
+  const void* data;
   Shape shape;  // It broadcasts to the problem's, as in NumPy.
+  DType dtype = DType::kFloat32;
 };
 
 struct Output {
   int value;
-  float* data;
+  void* data;
 };
 
 struct Problem {
@@ -38,11 +41,12 @@ struct Problem {
   std::vector<Input> inputs;
   std::vector<Step> steps;
 
-  // A step's value, whole. It may overwrite an input of the whole shape that nothing later reads.
+  // A step's value, whole and of the step's type. It may overwrite an input of that shape and type
+  // that nothing later reads.
   std::optional<Output> stored;
 
-  std::vector<Output> sums;
-  Shape sum_shape;  // `shape`, with 1 on each axis that they run along.
+  std::vector<Output> sums;  // Of float32.
+  Shape sum_shape;           // `shape`, with 1 on each axis that they run along.
   bool means = false;
 };
 

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <string>
 
-#include "cc/conv/cpu/driver/convert_kernel.h"
 #include "cc/conv/cpu/winograd/winograd_kernel.h"
+#include "cc/simd/convert_kernel.h"
 #include "cc/simd/peak.h"
 #include "tests/cc/kernel_cases.h"
 
@@ -99,12 +99,12 @@ class Bench {
     const Integers<float> from(32 * 64), to(from.size());
     for (const auto& [name, dtype] :
          {std::pair{"float16", DType::kFloat16}, {"bfloat16", DType::kBFloat16}}) {
-      const auto time = [&, name = name](const char* verb, ConvertFunction convert) {
+      const auto time = [&, name = name](const char* verb, simd::ConvertFunction convert) {
         Time(Concat(verb, " 32 x 48 ", name), 0,
              [&] { convert(from.data(), 64, to.data(), 64, 32, 48); });
       };
-      time("widen", Get<ConvertKernels>().widen[static_cast<int>(dtype)]);
-      time("narrow", Get<ConvertKernels>().narrow[static_cast<int>(dtype)]);
+      time("widen", Get<simd::ConvertKernels>().widen[static_cast<int>(dtype)]);
+      time("narrow", Get<simd::ConvertKernels>().narrow[static_cast<int>(dtype)]);
     }
   }
 

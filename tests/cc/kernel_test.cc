@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cc/conv/cpu/driver/convert_kernel.h"
 #include "cc/conv/cpu/winograd/winograd_kernel.h"
+#include "cc/simd/convert_kernel.h"
 #include "tests/cc/kernel_cases.h"
 
 namespace tfops::conv {
@@ -210,10 +210,10 @@ TEST_P(Kernel, ConvertsEveryTail) {
         const Integers<Accumulator<Stored>> values(3 * columns);
         const GuardedBuffer<Stored> stored(3 * columns + 2);
         const GuardedBuffer<Accumulator<Stored>> widened(values.size());
-        Get<ConvertKernels>().narrow[static_cast<int>(dtype)](values.data(), columns, stored.data(),
-                                                              columns + 1, 3, columns);
-        Get<ConvertKernels>().widen[static_cast<int>(dtype)](stored.data(), columns + 1,
-                                                             widened.data(), columns, 3, columns);
+        Get<simd::ConvertKernels>().narrow[static_cast<int>(dtype)](
+            values.data(), columns, stored.data(), columns + 1, 3, columns);
+        Get<simd::ConvertKernels>().widen[static_cast<int>(dtype)](
+            stored.data(), columns + 1, widened.data(), columns, 3, columns);
         for (int64_t i = 0; i < values.size(); ++i) {
           ASSERT_EQ(static_cast<Accumulator<Stored>>(stored[i + i / columns]), values[i]);
           ASSERT_EQ(widened[i], values[i]);

@@ -116,8 +116,9 @@ TEST(Pointwise, RandomProblems) {
     for (int64_t point = 0; point < Elements(shape); ++point) {
       double values[6];
       int next = 0;
-      for (const Input& x : problem.inputs) values[next++] = x.data[IndexIn(x.shape, shape, point)];
-      for (const auto& [op, a, b] : problem.steps)
+      for (const Input& x : problem.inputs)
+        values[next++] = static_cast<const float*>(x.data)[IndexIn(x.shape, shape, point)];
+      for (const auto& [op, a, b, dtype] : problem.steps)
         values[next++] = Define(op, values[a], values[b]);
       if (problem.stored) expected.push_back(static_cast<float>(values[problem.stored->value]));
       for (size_t i = 0; i < sums.size(); ++i) {
@@ -133,7 +134,8 @@ TEST(Pointwise, RandomProblems) {
       ASSERT_TRUE(std::equal(expected.begin(), expected.end(), stored.begin())) << round;
       for (size_t i = 0; i < sums.size(); ++i) {
         const std::vector<float> rounded(sums[i].begin(), sums[i].end());
-        ASSERT_TRUE(std::equal(rounded.begin(), rounded.end(), problem.sums[i].data)) << round;
+        ASSERT_TRUE(std::equal(rounded.begin(), rounded.end(), (i == 0 ? first : second).begin()))
+            << round;
       }
     }
   }

@@ -53,6 +53,18 @@ class KerasTest(TestCase):
     def test_a_residual_network(self, **options):
         self.check_training(residual(keras, [8, 8, 4]), self.normal([5, 8, 8, 4]), **options)
 
+    @parameterized.parameters("mixed_bfloat16", "mixed_float16")
+    def test_a_mixed_policy(self, policy):
+        self.addCleanup(keras.config.set_dtype_policy, "float32")
+        keras.config.set_dtype_policy(policy)
+        block = [layers.Conv2D(4, 3), layers.BatchNormalization(), layers.ReLU()]
+        model, x = keras.Sequential([keras.Input([8, 8, 4]), *block]), self.normal([4, 8, 8, 4])
+        step = tf.function(with_gradients(lambda x: model(x, training=True)))
+        actual, counts = self.run_enabled(step, x)
+        self.assertAllOurs(counts, {"_TfopsConv", "_TfopsConvBackpropInput", "_TfopsPointwise"})
+        for a, b in zip(actual, step(x), strict=True):
+            self.assertAllClose(tf.cast(a, "float32"), tf.cast(b, "float32"), atol=0.05, rtol=0.03)
+
     def test_conv_lstm(self):
         model = keras.Sequential([keras.Input([3, 6, 6, 2]), layers.ConvLSTM2D(3, 3)])
         self.check_training(model, self.normal([3, 3, 6, 6, 2]))

@@ -41,6 +41,20 @@ class PointwiseTest(TestCase):
         large = {"Mean", "Sum", "Tile", "BroadcastTo", "Relu6", "Relu6Grad", "SquaredDifference"}
         self.assertNoCommonElements(large, counts)
 
+    @parameterized.product(dtype=["float16", "bfloat16"], shapes=["known", "batch"])
+    def test_half_types_round_after_each_op(self, dtype, shapes):
+        def function(x, y, scale):
+            z = tf.cast(tf.cast(x * y - y, "float32") * scale, dtype)
+            return tf.nn.relu6(z) / y, tf.reduce_sum(tf.cast(x, "float32"), AXES), tf.shape(z)
+
+        inputs = self.normal([3, 5, 7, 11], dtype), self.normal([7, 1], dtype), self.normal([11])
+        (actual, sums, shape), counts = self.run_enabled(
+            beside_a_convolution(function, shapes), *inputs
+        )
+        self.assertAllEqual(actual, function(*inputs)[0])
+        self.assertSame([sums, shape], function(*inputs)[1:])
+        self.assertEqual((counts[FUSED], counts["Cast"]), (2, 0))
+
     def test_statistics_are_as_good_as_float64s(self):
         x = 1e5 + 500 * self.normal([16, 256, 256, 1])
         moments, _ = self.run_enabled(beside_a_convolution(lambda x: tf.nn.moments(x, AXES)), x)
@@ -146,5 +160,10 @@ class PointwiseTest(TestCase):
         self.assertNotIn(FUSED, self.compare(traced(lambda x: x * x + x), x))
         doubles = beside_a_convolution(lambda x: x * x + x)
         self.assertNotIn(FUSED, self.compare(doubles, tf.cast(x, "float64")))
-        self.assertNotIn(FUSED, self.ops(lambda x: tf.reduce_sum(x, 1), [4, 5]))
+        self.assertNotIn(FUSED, self.ops(lambda x: tf.reduce_sum(x * x, 1), [4, 5]))
+        self.assertNotIn(FUSED, self.ops(lambda x: tf.reduce_sum(x, [1, 2]), [4, 5, 6]))
+        self.assertNotIn(FUSED, self.ops(lambda x, y: tf.sigmoid(y) * x, [4, 5], [4, 1]))
+        self.assertNotIn(
+            FUSED, self.ops(lambda x: tf.cast(tf.cast(x, "int32"), "float32") * x, [4])
+        )
         self.assertNotIn(FUSED, self.ops(lambda x: (y := x * x, y - x), [4, 5]))

@@ -21,8 +21,12 @@ constexpr int kMostTerms = 8;
 
 using Source = std::pair<int, int>;  // A node's id, and one of its outputs.
 
+bool IsComputable(tf::DataType type) { return IsFloat(type) && type != tf::DT_DOUBLE; }
+
 bool IsSupported(const Node* node) {
   const std::string& op = node->type_string();
+  if ((Reduces(node) || Broadcasts(node)) && node->output_type(0) != tf::DT_FLOAT) return false;
+  if (op == "Cast") return IsComputable(node->input_type(0)) && !AttrOr(node, "Truncate", false);
   if (op == "BiasAddGrad") return AttrOr<std::string>(node, "data_format", "") == "NHWC";
   // A sum along one axis has many results, which are better shared out as stock does it.
   if (Reduces(node)) return AxesOf(node).size() >= 2;
@@ -34,12 +38,13 @@ bool IsSupported(const Node* node) {
 bool CanFuse(const Editor& editor, const Node* node) {
   // A v1 variable is passed by reference and read when the op runs, so that op must not move.
   const auto is_reference = [](const Value& input) { return tf::IsRefType(input.dt); };
-  return node->num_outputs() == 1 && node->output_type(0) == tf::DT_FLOAT && IsSupported(node) &&
+  return node->num_outputs() == 1 && IsComputable(node->output_type(0)) && IsSupported(node) &&
          editor.IsOnLocalCpu(node) && absl::c_none_of(InputsOf(node), is_reference);
 }
 
 // Whether computing it in each expression that needs it reads no more than its result would take.
 bool IsCheapToRepeat(const Node* node) {
+  if (node->type_string() == "Cast") return node->output_type(0) == tf::DT_FLOAT;
   return Broadcasts(node) || (node->type_string() == "Sub" && Reduces(InputOf(node, 1).node));
 }
 

@@ -21,7 +21,7 @@ void TakeShapeFromInputs(Editor& editor, Node* node) {
   if (askers.empty()) return;
   Node* shape = nullptr;
   for (const Value& input : InputsOf(node)) {
-    const Value sizes = input.dt == tf::DT_FLOAT ? editor.Apply(node, "Shape", {input}) : input;
+    const Value sizes = IsFloat(input.dt) ? editor.Apply(node, "Shape", {input}) : input;
     shape = shape == nullptr ? sizes.node : editor.Apply(node, "BroadcastArgs", {shape, sizes});
   }
   editor.CopyControls(node, shape);
@@ -50,7 +50,7 @@ void Fuse(Editor& editor, const Expression& expression) {
   std::map<std::pair<const Node*, int>, int> numbers;
   for (const Node* member : expression.members) {
     for (const Value& input : InputsOf(member)) {
-      if (input.dt == tf::DT_FLOAT && !absl::c_linear_search(expression.members, input.node) &&
+      if (IsFloat(input.dt) && !absl::c_linear_search(expression.members, input.node) &&
           numbers.emplace(KeyOf(member, input), inputs.size()).second) {
         inputs.push_back(input);
       }
@@ -59,6 +59,7 @@ void Fuse(Editor& editor, const Expression& expression) {
 
   std::vector<Value> shapes;
   std::vector<std::string> ops;
+  tf::DataTypeVector types;
   std::vector<int> operands;
   for (const Node* member : expression.members) {
     const std::vector<Value> terms = OperandsOf(member);
@@ -71,18 +72,24 @@ void Fuse(Editor& editor, const Expression& expression) {
       operands.insert(operands.end(), {value, second});
       value = static_cast<int>(inputs.size() + ops.size());
       ops.push_back(member->type_string());
+      types.push_back(member->output_type(0));
     }
   }
 
   std::vector<int> results;
-  for (const Node* root : expression.roots) results.push_back(numbers.at({root, 0}));
+  tf::DataTypeVector result_types;
+  for (const Node* root : expression.roots) {
+    results.push_back(numbers.at({root, 0}));
+    result_types.push_back(root->output_type(0));
+  }
   tf::NodeBuilder builder(NameOf(editor, expression), "_TfopsPointwise");
   builder.Input(inputs)
       .Input(shapes)
       .Attr("ops", ops)
+      .Attr("types", types)
       .Attr("operands", operands)
       .Attr("results", results)
-      .Attr("num_results", static_cast<int>(results.size()))
+      .Attr("Toutputs", result_types)
       .Attr("stores", !Reduces(expression.roots[0]));
   if (const Node* last = expression.roots.back(); Reduces(last)) {
     builder.Attr("reduction", last->type_string())

@@ -16,20 +16,21 @@ namespace tfops {
 namespace {
 
 // Values are numbered: first the inputs, and then the result of each of `ops`, which has two
-// `operands`. An op is one of kElementwiseOps, or BroadcastTo or Tile, whose second operand is in
-// `shapes`. A Tile's first is an input that no other op reads.
+// `operands` and one of `types`. An op is one of kElementwiseOps, or BroadcastTo or Tile, whose
+// second operand is in `shapes`. A Tile's first is an input that no other op reads.
 //
 // Each output is the `reduction` of the value that `results` names. If the op `stores`, the first
 // is that value itself.
 REGISTER_OP("_TfopsPointwise")
-    .Input("inputs: num_inputs * float")
+    .Input("inputs: Tinputs")
     .Input("shapes: num_shapes * int32")
-    .Output("outputs: num_results * float")
-    .Attr("num_inputs: int >= 1")
+    .Output("outputs: Toutputs")
+    .Attr("Tinputs: list({half, bfloat16, float})")
     .Attr("num_shapes: int >= 0")
     .Attr("ops: list(string)")
+    .Attr("types: list(type) >= 0")
     .Attr("operands: list(int)")
-    .Attr("num_results: int >= 1")
+    .Attr("Toutputs: list({half, bfloat16, float})")
     .Attr("results: list(int)")
     .Attr("stores: bool")
     .Attr("reduction: {'Sum', 'Mean', 'BiasAddGrad'} = 'Sum'")
@@ -86,8 +87,8 @@ absl::Status Tile(tf::OpKernelContext* context, const tf::Tensor& multiples,
   if (broadcasts) return absl::OkStatus();
 
   TF_RETURN_IF_ERROR(context->allocate_temp(tf::DT_FLOAT, tf::TensorShape(*shape), copy));
-  *input = {copy->flat<float>().data(), *shape};
-  split.stored = {1, copy->flat<float>().data()};
+  *input = {copy->data(), *shape};
+  split.stored = {1, copy->data()};
   OpHost host(context);
   return host.Explain(Evaluate(split, *simd::ActiveIsa(), host));
 }
@@ -97,7 +98,10 @@ class Pointwise final : public tf::OpKernel {
   explicit Pointwise(tf::OpKernelConstruction* context) : OpKernel(context) {
     std::vector<std::string> names;
     std::vector<int> operands;
-    OP_REQUIRES_OK(context, context->GetAttr("num_inputs", &inputs_));
+    std::vector<tf::DataType> types;
+    inputs_ = static_cast<int>(
+        std::count_if(input_types().begin(), input_types().end(), tf::DataTypeIsFloating));
+    OP_REQUIRES_OK(context, context->GetAttr("types", &types));
     OP_REQUIRES_OK(context, context->GetAttr("ops", &names));
     OP_REQUIRES_OK(context, context->GetAttr("operands", &operands));
     OP_REQUIRES_OK(context, context->GetAttr("results", &results_));
@@ -106,8 +110,8 @@ class Pointwise final : public tf::OpKernel {
     OP_REQUIRES_OK(context, context->GetAttr("axes", &axes_));
     OP_REQUIRES_OK(context, context->GetAttr("keep_dims", &keep_dims_));
     for (size_t i = 0; i < names.size(); ++i) {
-      terms_.push_back(
-          {FindElementwiseOp(names[i]), names[i] == "Tile", operands[2 * i], operands[2 * i + 1]});
+      terms_.push_back({FindElementwiseOp(names[i]), names[i] == "Tile", operands[2 * i],
+                        operands[2 * i + 1], DTypeOf(types[i])});
     }
     std::vector<int> outputs(results_.size());
     std::iota(outputs.begin(), outputs.end(), 0);
@@ -135,6 +139,7 @@ class Pointwise final : public tf::OpKernel {
     bool tiles;
     int first;
     int second;
+    DType dtype;
   };
 
   // The part of the expression that some outputs need, in the core's numbers.
@@ -176,7 +181,8 @@ class Pointwise final : public tf::OpKernel {
           program.reusable.push_back(value);
         }
       } else if (const Term& term = terms_[value - inputs_]; term.op != nullptr) {
-        program.steps.push_back({term.op->op, numbers[term.first], numbers[term.second]});
+        program.steps.push_back(
+            {term.op->op, numbers[term.first], numbers[term.second], term.dtype});
       } else {
         numbers[value] = numbers[term.first];
         continue;
@@ -195,9 +201,9 @@ class Pointwise final : public tf::OpKernel {
     for (int i = 0; i < inputs_; ++i) {
       const tf::Tensor& input = context->input(i);
       shapes.push_back(ShapeOf(input.shape()));
-      inputs.push_back({static_cast<const float*>(input.data()), shapes.back()});
+      inputs.push_back({input.data(), shapes.back(), DTypeOf(input.dtype())});
     }
-    for (const auto& [op, tiles, first, second] : terms_) {
+    for (const auto& [op, tiles, first, second, dtype] : terms_) {
       if (tiles) {
         shapes.push_back(shapes[first]);
         TF_RETURN_IF_ERROR(Tile(context, context->input(inputs_ + second), &inputs[first],
@@ -227,12 +233,12 @@ class Pointwise final : public tf::OpKernel {
       tf::Tensor* result = nullptr;
       if (stores_ && output == 0) {
         TF_RETURN_IF_ERROR(AllocateStored(context, program, problem.shape, &result));
-        problem.stored = {value, static_cast<float*>(result->data())};
+        problem.stored = {value, result->data()};
       } else {
         const Result<Shape> shape = Reduce(&problem);
         TF_RETURN_IF_ERROR(ToTf(shape.status()));
         TF_RETURN_IF_ERROR(AllocateOutput(context, output, *shape, &result));
-        problem.sums.push_back({value, static_cast<float*>(result->data())});
+        problem.sums.push_back({value, result->data()});
       }
     }
     OpHost host(context);

@@ -16,6 +16,7 @@ struct ElementwiseOp {
 
 // An op with one operand takes it twice, and AddN is a step for each operand after its first.
 inline constexpr ElementwiseOp kElementwiseOps[] = {
+    {"Cast", pointwise::Op::kCopy, false},
     {"Add", pointwise::Op::kAdd, true},
     {"AddV2", pointwise::Op::kAdd, true},
     {"AddN", pointwise::Op::kAdd, false},

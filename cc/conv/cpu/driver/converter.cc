@@ -62,8 +62,8 @@ bool HasContiguousRows(const Strided& matrix) { return matrix.column_stride == 1
 template <typename T>
 Converter<T>::Converter(DType storage, simd::Isa isa)
     : bytes_(SizeOf(storage)),
-      widen_(simd::KernelsFor<ConvertKernels>(isa).widen[static_cast<int>(storage)]),
-      narrow_(simd::KernelsFor<ConvertKernels>(isa).narrow[static_cast<int>(storage)]),
+      widen_(simd::KernelsFor<simd::ConvertKernels>(isa).widen[static_cast<int>(storage)]),
+      narrow_(simd::KernelsFor<simd::ConvertKernels>(isa).narrow[static_cast<int>(storage)]),
       transpose_(layout::TransposeFor(isa, bytes_)) {}
 
 template <typename T>

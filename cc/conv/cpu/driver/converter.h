@@ -6,9 +6,9 @@
 #include <cstdint>
 
 #include "cc/base/dtype.h"
-#include "cc/conv/cpu/driver/convert_kernel.h"
 #include "cc/conv/cpu/driver/lookahead.h"
 #include "cc/layout/transpose.h"
+#include "cc/simd/convert_kernel.h"
 
 namespace tfops::conv {
 
@@ -38,8 +38,8 @@ class Converter {
   void Scatter(const void* from, int64_t pitch, void* tensor, const Strided& matrix) const;
 
   int64_t bytes_;  // Of a stored element.
-  ConvertFunction widen_;
-  ConvertFunction narrow_;
+  simd::ConvertFunction widen_;
+  simd::ConvertFunction narrow_;
   layout::TransposeFunction transpose_;
 };
 

@@ -1,10 +1,8 @@
-#include "cc/conv/cpu/driver/convert_kernel.h"
+#include "cc/simd/convert_kernel.h"
 #include "cc/simd/half.h"
 
-namespace tfops::conv {
+namespace tfops::simd {
 namespace {
-
-using namespace simd;
 
 template <typename From, typename To>
 void Convert(const void* from_data, int64_t from_pitch, void* to_data, int64_t to_pitch,
@@ -39,4 +37,4 @@ const ConvertKernels& ConvertKernels::For() {
 }
 template const ConvertKernels& ConvertKernels::For<kIsa>();
 
-}  // namespace tfops::conv
+}  // namespace tfops::simd

@@ -1,12 +1,12 @@
 // Copies of matrices with contiguous rows, between a storage type and the type of arithmetic.
-#ifndef TFOPS_CC_CONV_CPU_DRIVER_CONVERT_KERNEL_H_
-#define TFOPS_CC_CONV_CPU_DRIVER_CONVERT_KERNEL_H_
+#ifndef TFOPS_CC_SIMD_CONVERT_KERNEL_H_
+#define TFOPS_CC_SIMD_CONVERT_KERNEL_H_
 
 #include <cstdint>
 
 #include "cc/simd/isa.h"
 
-namespace tfops::conv {
+namespace tfops::simd {
 
 // Pitches are in elements. No memory outside the two matrices is touched.
 using ConvertFunction = void (*)(const void* from, int64_t from_pitch, void* to, int64_t to_pitch,
@@ -17,10 +17,10 @@ struct ConvertKernels {
   ConvertFunction widen[4];
   ConvertFunction narrow[4];
 
-  template <simd::Isa>
+  template <Isa>
   static const ConvertKernels& For();
 };
 
-}  // namespace tfops::conv
+}  // namespace tfops::simd
 
-#endif  // TFOPS_CC_CONV_CPU_DRIVER_CONVERT_KERNEL_H_
+#endif  // TFOPS_CC_SIMD_CONVERT_KERNEL_H_
