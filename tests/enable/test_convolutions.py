@@ -235,10 +235,11 @@ class NeighboursTest(TestCase):
 class ErrorsTest(TestCase):
     """The shapes are hidden from the graph, so that it is the kernels that see them."""
 
-    def check(self, function, *shapes):
-        inputs = [tf.constant(x) if isinstance(x, tuple) else self.normal(x) for x in shapes]
-        hidden = traced(function, "nothing")
-        return [self.assertSameOutcome(lambda f=f: f(*inputs)) for f in (function, hidden)]
+    def assertRefused(self, function, *shapes):
+        """Stock is not asked, since with oneDNN some releases abort."""
+        for way in function, traced(function, "nothing"):
+            with self.assertRaises(tf.errors.InvalidArgumentError):
+                self.run_enabled(way, *map(self.normal, shapes))
 
     @parameterized.parameters(
         ([1, 5, 5, 4], [3, 3, 3, 2]),
@@ -251,8 +252,7 @@ class ErrorsTest(TestCase):
     )
     def test_bad_shapes(self, x, w):
         options = {"strides": [1] * 4, "padding": "VALID"}
-        outcomes = self.check(lambda x, w: raw.Conv2D(input=x, filter=w, **options), x, w)
-        self.assertTrue(all(isinstance(error, type) for error in outcomes))
+        self.assertRefused(lambda x, w: raw.Conv2D(input=x, filter=w, **options), x, w)
 
     @parameterized.parameters(
         ([0, 5, 5, 4], 3, 1, [0, 3, 3, 2]),
@@ -275,15 +275,16 @@ class ErrorsTest(TestCase):
     )
     def test_bad_attributes(self, **options):
         options = {"strides": [1] * 4, "padding": "SAME"} | options
-        self.check(
-            lambda x, w: raw.Conv2D(input=x, filter=w, **options), [2, 5, 5, 4], [3, 3, 4, 2]
-        )
+        function = traced(lambda x, w: raw.Conv2D(input=x, filter=w, **options), "nothing")
+        x, w = self.normal([2, 5, 5, 4]), self.normal([3, 3, 4, 2])
+        self.assertSameOutcome(lambda: function(x, w))
+        self.assertSameOutcome(lambda: raw.Conv2D(input=x, filter=w, **options))
 
     def test_a_depthwise_filter_for_other_channels(self):
         def function(x, w):
             return raw.DepthwiseConv2dNative(input=x, filter=w, strides=[1] * 4, padding="SAME")
 
-        self.assertIsInstance(self.check(function, [1, 5, 5, 4], [3, 3, 2, 2])[0], type)
+        self.assertRefused(function, [1, 5, 5, 4], [3, 3, 2, 2])
 
     def input_gradient(self, sizes):
         dy, w = tf.ones([1, 5, 5, 2]), tf.ones([3, 3, 4, 2])
