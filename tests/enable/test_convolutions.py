@@ -16,6 +16,10 @@ def conv(x, w, padding="SAME", strides=1):
     return tf.nn.conv2d(x, w, strides, padding)
 
 
+def mish(x):
+    return x * tf.tanh(tf.nn.softplus(x))
+
+
 class PassesTest(TestCase):
     """Against the definition, since stock's CPU kernels lack many of these."""
 
@@ -198,7 +202,7 @@ class NeighboursTest(TestCase):
         tf.nn.sigmoid,
         tf.nn.silu,
         tf.nn.gelu,
-        lambda y: y * tf.tanh(tf.nn.softplus(y)),
+        mish,
         lambda y: tf.nn.leaky_relu(y, 0.3),
         lambda y: y * (tf.nn.relu6(y + 3) * (1 / 6)),
         lambda y: y * tf.nn.relu6(y + 3) * (1 / 6),
@@ -213,8 +217,8 @@ class NeighboursTest(TestCase):
                 tf.nn.bias_add(conv(x, w), b),
                 tf.nn.bias_add(conv(x, w * 2), b) + x,
                 conv(x, w * 3) + tf.reshape(b, [1, 1, 1, 4]),
-                # Stock fuses this with a tanh, and then has no kernel for the two.
-                normalized(conv(x, -w)) if activation is not tf.nn.tanh else x,
+                # Stock fuses this with those two, and then has no kernel for it.
+                normalized(conv(x, -w)) if activation not in (tf.nn.tanh, mish) else x,
                 tf.nn.bias_add(tf.nn.depthwise_conv2d(x, w[..., :1], [1] * 4, "SAME"), b),
                 tf.nn.bias_add(tf.nn.conv3d(tf.pad(video, pads), filters, [1] * 5, "VALID"), b),
             ]
