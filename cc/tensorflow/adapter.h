@@ -12,6 +12,7 @@
 #include "cc/base/host.h"
 #include "cc/base/shape.h"
 #include "cc/base/status.h"
+#include "cc/tensorflow/allocation.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/platform/denormal.h"
@@ -20,7 +21,6 @@
 
 namespace tfops {
 
-namespace tf = ::tensorflow;
 using tf::shape_inference::InferenceContext;
 using tf::shape_inference::ShapeHandle;
 
@@ -75,13 +75,6 @@ inline absl::Status CarriedShape(const char* name, const Shape& carrier, Shape* 
   return absl::OkStatus();
 }
 
-inline absl::Status AllocateOutput(tf::OpKernelContext* context, int index, const Shape& shape,
-                                   tf::Tensor** output) {
-  tf::TensorShape checked;
-  TF_RETURN_IF_ERROR(tf::TensorShape::BuildTensorShape(shape, &checked));
-  return context->allocate_output(index, checked, output);
-}
-
 // What an op and an XLA custom call have in common as hosts of the core.
 class TensorFlowHost : public Host {
  public:
@@ -114,7 +107,7 @@ class TensorFlowHost : public Host {
   tf::port::ScopedFlushDenormal flush_;
 };
 
-// Lends the core TensorFlow's intra-op pool and the op's allocator.
+// Lends the core TensorFlow's intra-op pool and the op's scratch.
 class OpHost final : public TensorFlowHost {
  public:
   explicit OpHost(tf::OpKernelContext* context)
@@ -127,7 +120,7 @@ class OpHost final : public TensorFlowHost {
   }
 
   absl::Status Allocate(const tf::TensorShape& bytes, tf::Tensor* tensor) override {
-    return context_->allocate_temp(tf::DT_UINT8, bytes, tensor);
+    return AllocateScratch(context_, tf::DT_UINT8, bytes, tensor);
   }
 
   tf::OpKernelContext* context_;

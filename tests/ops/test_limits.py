@@ -100,13 +100,21 @@ def process_bytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
-def within_memory(spare_bytes, call):
-    limits = resource.getrlimit(resource.RLIMIT_DATA)
-    resource.setrlimit(resource.RLIMIT_DATA, (process_bytes("VmData") + spare_bytes, limits[1]))
+def within_memory(spare_bytes, call, limit=resource.RLIMIT_DATA, field="VmData"):
+    limits = resource.getrlimit(limit)
+    resource.setrlimit(limit, (process_bytes(field) + spare_bytes, limits[1]))
     try:
         return call()
     finally:
-        resource.setrlimit(resource.RLIMIT_DATA, limits)
+        resource.setrlimit(limit, limits)
+
+
+def deny_the_heap_its_addresses():
+    """It asks once, at the first large output. After that, tfops holds no freed memory."""
+    x = tf.ones([1, 2, 128, 128])
+    tfops.nchw_to_nhwc(x[:, :, :2, :2])
+    y = within_memory(512 * MIB, lambda: tfops.nchw_to_nhwc(x), resource.RLIMIT_AS, "VmSize")
+    assert np.all(y == 1)
 
 
 def check_failure(call, spare_bytes, failed_type):
@@ -163,14 +171,49 @@ def check_a_large_filter_keeps_to_the_workspace_bound():
     assert within_memory(results + workspace, lambda: step(x, w))[0][0, 64, 64, 0] == 7 * 7 * 16
 
 
-def test_scarce_memory():
+def check_the_heap_keeps_its_pages():
+    image, pointwise = tf.ones([1, 512, 512, 8]), tf.ones([1, 1, 8, 8])
+
+    def call():
+        return tfops.conv2d(image, pointwise, 1, "SAME")
+
+    expected = call()
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        within_memory(4 * MIB, lambda: [call() for _ in range(3)])
+    held = [call() for _ in range(3)]
+    del held
+    held = within_memory(4 * MIB, lambda: [call() for _ in range(3)])
+    assert all(np.array_equal(y, expected) for y in held)
+
+
+def check_the_heap_keeps_to_its_bound():
+    table, rows = tf.reshape(tf.range(2.0**21), [2, -1]), tf.constant([1, 0] * 16)
+    before = process_bytes("VmRSS")
+    held = [tfops.gather(table, rows) for _ in range(12)]  # 1.5 GiB
+    assert all(y[-1, -1] == 2**20 - 1 for y in held)
+    del held
+    assert process_bytes("VmRSS") - before < 1024 * MIB
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        [
+            deny_the_heap_its_addresses,
+            check_outputs_that_do_not_fit,
+            check_scratch_that_does_not_fit,
+            check_a_large_filter_keeps_to_the_workspace_bound,
+        ],
+        [check_the_heap_keeps_its_pages, check_the_heap_keeps_to_its_bound],
+    ],
+    ids=["without the heap", "with it"],
+)
+def test_scarce_memory(checks):
     # Neither TensorFlow nor malloc may hold freed memory, which would serve past the limit.
+    calls = "".join(f"t.{check.__name__}()\n" for check in checks)
     run_python(
         "-c",
-        "from tests.ops import test_limits as t\n"
-        "t.check_outputs_that_do_not_fit()\n"
-        "t.check_scratch_that_does_not_fit()\n"
-        "t.check_a_large_filter_keeps_to_the_workspace_bound()",
+        f"from tests.ops import test_limits as t\n{calls}",
         TF_ENABLE_ONEDNN_OPTS="0",
         MALLOC_MMAP_THRESHOLD_=str(128 * 1024),
         TF_NUM_INTRAOP_THREADS="8",  # Scratch grows with them.

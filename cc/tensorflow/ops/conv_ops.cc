@@ -76,8 +76,7 @@ absl::Status PrepareEpilogueGradientCall(tf::OpKernelContext* context,
   if (options.activation == conv::Activation::kNone) {
     context->set_output(0, gradient);
   } else {
-    TF_RETURN_IF_ERROR(
-        context->forward_input_or_allocate_output({0}, 0, gradient.shape(), &masked));
+    TF_RETURN_IF_ERROR(AllocateOutput(context, 0, ShapeOf(gradient.shape()), &masked, {0}));
   }
   tf::Tensor* bias_gradient = nullptr;
   TF_RETURN_IF_ERROR(AllocateOutput(context, 1, {problem->channels}, &bias_gradient));

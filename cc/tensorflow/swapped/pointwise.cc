@@ -86,7 +86,7 @@ absl::Status Tile(tf::OpKernelContext* context, const tf::Tensor& multiples,
   for (size_t i = 0; i < counts.size(); ++i) (*shape)[i] *= counts[i];
   if (broadcasts) return absl::OkStatus();
 
-  TF_RETURN_IF_ERROR(context->allocate_temp(tf::DT_FLOAT, tf::TensorShape(*shape), copy));
+  TF_RETURN_IF_ERROR(AllocateScratch(context, tf::DT_FLOAT, tf::TensorShape(*shape), copy));
   *input = {copy->data(), *shape};
   split.stored = {1, copy->data()};
   OpHost host(context);
@@ -232,7 +232,7 @@ class Pointwise final : public tf::OpKernel {
     for (const auto& [output, value] : program.outputs) {
       tf::Tensor* result = nullptr;
       if (stores_ && output == 0) {
-        TF_RETURN_IF_ERROR(AllocateStored(context, program, problem.shape, &result));
+        TF_RETURN_IF_ERROR(AllocateOutput(context, 0, problem.shape, &result, program.reusable));
         problem.stored = {value, result->data()};
       } else {
         const Result<Shape> shape = Reduce(&problem);
@@ -263,14 +263,6 @@ class Pointwise final : public tf::OpKernel {
     }
     output.erase(std::remove(output.begin(), output.end(), kUnknownSize), output.end());
     return keep_dims_ ? problem->sum_shape : output;
-  }
-
-  // TensorFlow hands over an input that has as many elements, if nothing else reads it.
-  static absl::Status AllocateStored(tf::OpKernelContext* context, const Program& program,
-                                     const Shape& shape, tf::Tensor** result) {
-    tf::TensorShape checked;
-    TF_RETURN_IF_ERROR(tf::TensorShape::BuildTensorShape(shape, &checked));
-    return context->forward_input_or_allocate_output(program.reusable, 0, checked, result);
   }
 
   int inputs_ = 0;
