@@ -86,6 +86,7 @@ bool Rewrite(Editor& editor) {
     FusePointwise(editor);
   }
   SwapMovement(editor);
+  SwapPooling(editor);
   const bool added_nodes = editor.graph().num_node_ids() != ids;
   if (added_nodes) tf::FixupSourceAndSinkEdges(&editor.graph());
   return RewriteBodies(editor) || added_nodes;

@@ -21,6 +21,9 @@ bool SwapConvolutions(Editor& editor);
 // Gathers, and transposes that convert a layout.
 void SwapMovement(Editor& editor);
 
+// Only the gradient of max pooling, which is the one that stock is slow at.
+void SwapPooling(Editor& editor);
+
 // Makes one op of each expression of elementwise ops.
 void FusePointwise(Editor& editor);
 

@@ -1,0 +1,149 @@
+#include <type_traits>
+
+#include "cc/pool/kernels.h"
+#include "cc/simd/half.h"
+
+namespace tfops::pool {
+namespace {
+
+using namespace simd;
+
+// The positions of the input that a window holds.
+TFOPS_INLINE Range PixelsOf(const conv::Axis& axis, int64_t window) {
+  const int64_t begin = window * axis.stride - axis.pad_before;
+  const int64_t end = begin + axis.filter;
+  return {begin < 0 ? 0 : begin, end < axis.input ? end : axis.input};
+}
+
+// Calls visit(position, windows) for each position, with the windows that hold it.
+template <typename Visit>
+TFOPS_INLINE void ForEachPosition(const conv::Axis& axis, const Extent& extent, Visit visit) {
+  Range held = {extent.windows.begin, extent.windows.begin};
+  for (int64_t position = extent.pixels.begin; position < extent.pixels.end; ++position) {
+    while (held.end < extent.windows.end && PixelsOf(axis, held.end).begin <= position) ++held.end;
+    while (held.begin < held.end && PixelsOf(axis, held.begin).end <= position) ++held.begin;
+    visit(position, held);
+  }
+}
+
+// It first finds the winners, and then has each pixel collect from the windows that it won. So
+// every result is written once, and no two boxes write the same.
+template <typename Storage>
+class BoxGradient {
+ public:
+  BoxGradient(const Problem& problem, const Operands& operands, const Box& box, std::byte* scratch)
+      : height_(problem.height),
+        width_(problem.width),
+        box_(box),
+        channels_(problem.channels),
+        pitch_((channels_ + kWidth - 1) / kWidth * kWidth),
+        winners_(reinterpret_cast<Index*>(scratch)) {
+    const int64_t first_input = box.image * height_.input * width_.input * channels_;
+    const int64_t first_output = box.image * height_.output * width_.output * channels_;
+    input_ = static_cast<const Storage*>(operands.input) + first_input;
+    gradient_ = static_cast<const Storage*>(operands.output_gradient) + first_output;
+    result_ = static_cast<Storage*>(operands.input_gradient) + first_input;
+  }
+
+  void Run() const {
+    for (int64_t row = box_.rows.windows.begin; row < box_.rows.windows.end; ++row) {
+      for (int64_t column = box_.columns.windows.begin; column < box_.columns.windows.end;
+           ++column) {
+        FindWinners(PixelsOf(height_, row), PixelsOf(width_, column), WinnersOf(row, column));
+      }
+    }
+    ForEachPosition(height_, box_.rows, [&](int64_t y, Range rows) {
+      ForEachPosition(width_, box_.columns, [&](int64_t x, Range columns) {
+        Collect(y * width_.input + x, rows, columns);
+      });
+    });
+  }
+
+ private:
+  using T = Accumulator<Storage>;
+  using Index = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;  // Of a pixel in its image.
+  static constexpr int64_t kWidth = kLanes<T>;
+
+  TFOPS_INLINE Index* WinnersOf(int64_t row, int64_t column) const {
+    const Range& columns = box_.columns.windows;
+    const int64_t before = (row - box_.rows.windows.begin) * (columns.end - columns.begin);
+    return winners_ + (before + column - columns.begin) * pitch_;
+  }
+
+  // Calls visit(channel, load, store) for each vector of a pixel.
+  template <typename Visit>
+  TFOPS_INLINE void ForEachVector(Visit visit) const {
+    int64_t channel = 0;
+    for (; channel + kWidth <= channels_; channel += kWidth) {
+      visit(
+          channel, [](const Storage* from) { return Load(from); },
+          [](Vec<T> v, Storage* to) { Store(v, to); });
+    }
+    if (const int64_t rest = channels_ - channel; rest > 0) {
+      visit(
+          channel, [rest](const Storage* from) { return LoadSome(from, rest); },
+          [rest](Vec<T> v, Storage* to) { StoreSome(v, to, rest); });
+    }
+  }
+
+  TFOPS_INLINE void FindWinners(Range rows, Range columns, Index* winners) const {
+    const int64_t first = rows.begin * width_.input + columns.begin;
+    ForEachVector([&](int64_t channel, auto load, auto) {
+      Vec<T> best = load(input_ + first * channels_ + channel);
+      Vec<Index> winner = Broadcast(static_cast<Index>(first));
+      for (int64_t y = rows.begin; y < rows.end; ++y) {
+        for (int64_t x = columns.begin; x < columns.end; ++x) {
+          const int64_t pixel = y * width_.input + x;
+          const Vec<T> value = load(input_ + pixel * channels_ + channel);
+          const auto wins = best < value;
+          winner = wins ? Broadcast(static_cast<Index>(pixel)) : winner;
+          best = wins ? value : best;
+        }
+      }
+      Store(winner, winners + channel);
+    });
+  }
+
+  TFOPS_INLINE void Collect(int64_t pixel, Range rows, Range columns) const {
+    const Vec<Index> own = Broadcast(static_cast<Index>(pixel));
+    ForEachVector([&](int64_t channel, auto load, auto store) {
+      Vec<T> sum = {};
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        for (int64_t column = columns.begin; column < columns.end; ++column) {
+          const Vec<T> term =
+              load(gradient_ + (row * width_.output + column) * channels_ + channel);
+          sum += Load(WinnersOf(row, column) + channel) == own ? term : Vec<T>{};
+        }
+      }
+      store(sum, result_ + pixel * channels_ + channel);
+    });
+  }
+
+  conv::Axis height_;
+  conv::Axis width_;
+  Box box_;
+  int64_t channels_;
+  int64_t pitch_;  // Between the winners of two windows.
+  Index* winners_;
+  const Storage* input_;
+  const Storage* gradient_;
+  Storage* result_;
+};
+
+void MaxGradientOfBox(const Problem& problem, const Operands& operands, const Box& box,
+                      std::byte* scratch) {
+  VisitDType(problem.dtype, [&](auto zero) {
+    BoxGradient<decltype(zero)>(problem, operands, box, scratch).Run();
+  });
+}
+
+}  // namespace
+
+template <Isa>
+const Kernels& Kernels::For() {
+  static constexpr Kernels kKernels = {MaxGradientOfBox};
+  return kKernels;
+}
+template const Kernels& Kernels::For<kIsa>();
+
+}  // namespace tfops::pool

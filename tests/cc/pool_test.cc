@@ -1,0 +1,86 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <limits>
+#include <random>
+#include <vector>
+
+#include "cc/pool/max_gradient.h"
+#include "tests/cc/test_support.h"
+
+namespace tfops::pool {
+namespace {
+
+template <typename T>
+double ValueOf(T element) {
+  return static_cast<Accumulator<T>>(element);
+}
+
+// One window at a time, which gives to its winner.
+template <typename T>
+std::vector<double> Define(const Problem& problem, const T* input, const T* gradient) {
+  const auto& [dtype, batch, channels, height, width] = problem;
+  std::vector<double> result(batch * height.input * width.input * channels);
+  for (int64_t output = 0; output < batch * height.output * width.output * channels; ++output) {
+    int64_t image = output;
+    const int64_t channel = TakeDigit(image, channels);
+    const int64_t column = TakeDigit(image, width.output);
+    const int64_t row = TakeDigit(image, height.output);
+    int64_t winner = -1;
+    for (int64_t tap = 0; tap < height.filter * width.filter; ++tap) {
+      const int64_t y = height.Source(row, tap / width.filter);
+      const int64_t x = width.Source(column, tap % width.filter);
+      if (y < 0 || y >= height.input || x < 0 || x >= width.input) continue;
+      const int64_t index = ((image * height.input + y) * width.input + x) * channels + channel;
+      if (winner < 0 || ValueOf(input[winner]) < ValueOf(input[index])) winner = index;
+    }
+    result[winner] += ValueOf(gradient[output]);
+  }
+  return result;
+}
+
+// The values are small integers, so that most windows have a tie and every sum is exact.
+template <typename T>
+void Check(const Problem& problem, std::mt19937& random) {
+  const GuardedBuffer<T> input(problem.batch * problem.height.input * problem.width.input *
+                               problem.channels);
+  const GuardedBuffer<T> gradient(ElementsIn(OutputShape(problem), 0, 4));
+  const float values[] = {-1, 0, 0, 1, 2, 2, -std::numeric_limits<float>::infinity(), NAN};
+  for (T& x : input) x = T(values[random() % 8]);
+  for (T& x : gradient) x = T(values[random() % 6]);
+  const std::vector<double> expected = Define(problem, input.data(), gradient.data());
+  for (const simd::Isa isa : simd::SupportedIsas()) {
+    const GuardedBuffer<T> result(input.size());
+    TestHost host(kThreadCounts[random() % kThreadCounts.size()]);
+    ASSERT_TRUE(
+        MaxGradient(problem, {input.data(), gradient.data(), result.data()}, isa, host).ok());
+    for (int64_t i = 0; i < result.size(); ++i) ASSERT_EQ(ValueOf(result[i]), expected[i]) << i;
+  }
+}
+
+TEST(Pool, RandomMaxGradients) {
+  std::mt19937 random(0);
+  const auto upto = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };
+  for (int round = 0; round < 120; ++round) {
+    const Shape window = {upto(5), upto(4)};
+    const bool same = round % 3 != 0;
+    const Attributes attributes = {window, {upto(4), upto(4)}, same};
+    const int64_t side = round % 5 == 0 ? 90 : 9;  // The larger takes several boxes.
+    const Shape input = {upto(2), upto(side) + (same ? 0 : window[0] - 1),
+                         upto(side) + (same ? 0 : window[1] - 1), upto(36)};
+    SCOPED_TRACE(Concat(ToString(input), ToString(window), ToString(attributes.strides), same));
+    const Result<Problem> problem = MakeProblem(input, attributes, kDTypes[round % 4]);
+    ASSERT_TRUE(problem.ok());
+    VisitDType(problem->dtype, [&](auto zero) { Check<decltype(zero)>(*problem, random); });
+  }
+}
+
+TEST(Pool, DeclinesWhatItCannotNumber) {
+  for (const Shape& input : std::vector<Shape>{
+           {1, 1 << 16, 1 << 15, 1}, {0, 4, 4, 1}, {1, 4, 4, 0}, {1, 1, 4, 1}, {4, 4, 1}}) {
+    EXPECT_FALSE(MakeProblem(input, {{3, 3}, {1, 1}}, DType::kFloat32).ok()) << ToString(input);
+  }
+}
+
+}  // namespace
+}  // namespace tfops::pool

@@ -1,0 +1,81 @@
+"""The rule for the gradient of max pooling."""
+
+import numpy as np
+import tensorflow as tf
+from absl.testing import parameterized
+
+from tests.enable.support import TestCase, traced
+from tests.support import BOUNDS, with_gradients
+
+
+class MaxPoolTest(TestCase):
+    @parameterized.product(
+        (
+            {"window": 2, "strides": 2, "padding": "VALID"},
+            {"window": 3, "strides": 2, "padding": "SAME"},
+            {"window": [5, 2], "strides": [1, 3], "padding": "SAME"},
+        ),
+        dtype=list(BOUNDS),
+    )
+    def test_ties_go_to_the_same_pixel(self, window, strides, padding, dtype):
+        function = with_gradients(lambda x: tf.nn.max_pool2d(x, window, strides, padding))
+        x = self.integers([2, 37, 9, 11], dtype)
+        for way in function, traced(function, "rank"):
+            (_, actual), counts = self.run_enabled(way, x)
+            self.assertAllEqual(actual, way(x)[1])
+            self.assertEqual((counts["_TfopsMaxPoolGrad"], counts["MaxPoolGrad"]), (1, 0))
+
+    def test_values_that_are_not_finite(self):
+        def draw(shape):
+            return tf.constant(
+                self.random.choice([0, 1, np.nan, np.inf, -np.inf], shape), "float32"
+            )
+
+        x, gradient = draw([2, 8, 8, 9]), draw([2, 4, 4, 9])
+
+        def step():
+            return tf.raw_ops.MaxPoolGrad(
+                orig_input=x,
+                orig_output=gradient,
+                grad=gradient,
+                ksize=[1, 3, 3, 1],
+                strides=[1, 2, 2, 1],
+                padding="SAME",
+            )
+
+        actual, counts = self.run_enabled(step)
+        self.assertAllEqual(actual, step())
+        self.assertIn("_TfopsMaxPoolGrad", counts)
+
+    def test_one_dimension_and_a_second_derivative(self):
+        first = with_gradients(lambda x: tf.nn.max_pool1d(tf.square(x), 3, 2, "SAME"))
+        second = traced(with_gradients(lambda x: first(x)[1]))
+        self.assertIn("_TfopsMaxPoolGrad", self.compare(second, self.normal([2, 70, 3])))
+
+    def test_an_input_that_no_window_fits_gets_zeros(self):
+        # Stock returns unwritten memory.
+        function = with_gradients(lambda x: tf.nn.max_pool2d(x, 5, 2, "VALID"))
+        (_, gradient), _ = self.run_enabled(function, self.normal([1, 4, 4, 2]))
+        self.assertAllEqual(gradient, np.zeros([1, 4, 4, 2]))
+
+    def test_explicit_padding_stays_stock(self):
+        pads = [[0, 0], [1, 0], [1, 1], [0, 0]]
+        function = traced(with_gradients(lambda x: tf.nn.max_pool2d(x, 3, 2, pads)))
+        counts = self.compare(function, self.normal([2, 7, 7, 3]))
+        self.assertEqual((counts["_TfopsMaxPoolGrad"], counts["MaxPoolGrad"]), (0, 1))
+
+    @parameterized.parameters(
+        ([1, 4, 4, 2], [1, 2, 2, 2], [1, 2, 3, 2], [1, 2, 2, 1]),
+        ([1, 4, 4, 2], [1, 2, 3, 2], [1, 2, 2, 2], [1, 2, 2, 1]),
+        ([4, 4, 2], [2, 2, 2], [2, 2, 2], [1, 2, 2, 1]),
+        ([0, 4, 4, 2], [0, 2, 2, 2], [0, 2, 2, 2], [1, 2, 2, 1]),
+        ([1, 4, 4, 2], [1, 2, 2, 2], [1, 2, 2, 2], [1, 9, 9, 1]),
+        ([1, 4, 4, 2], [1, 2, 2, 2], [1, 2, 2, 2], [1, 0, 2, 1]),
+        ([1, 4, 4, 2], [1, 2, 2, 1], [1, 2, 2, 1], [1, 2, 2, 2]),
+    )
+    def test_the_same_calls_are_errors(self, shape, output, gradient, window):
+        x, y, dy = map(self.normal, (shape, output, gradient))
+        options = {"ksize": window, "strides": [1, 2, 2, 1], "padding": "VALID"}
+        self.assertSameOutcome(
+            lambda: tf.raw_ops.MaxPoolGrad(orig_input=x, orig_output=y, grad=dy, **options)
+        )
