@@ -155,6 +155,14 @@ class PointwiseTest(TestCase):
             self.assertSameOutcome(lambda: hidden(*inputs)), tf.errors.InvalidArgumentError
         )
 
+    def test_one_op_alone_is_taken_only_before_a_convolution(self):
+        def function(x, gate, w):
+            return tf.nn.conv2d(x * gate, w / 2, 1, "SAME")
+
+        inputs = map(self.normal, ([2, 5, 5, 3], [2, 1, 1, 3], [1, 1, 3, 4]))
+        counts = self.compare(traced(function), *inputs)
+        self.assertEqual((counts[FUSED], counts["Mul"] + counts["RealDiv"]), (1, 1))
+
     def test_near_misses(self):
         x = self.normal([4, 5])
         self.assertNotIn(FUSED, self.compare(traced(lambda x: x * x + x), x))

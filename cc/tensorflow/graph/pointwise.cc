@@ -99,12 +99,19 @@ void Fuse(Editor& editor, const Expression& expression) {
   editor.Replace(expression.members, expression.roots, editor.Add(expression.roots[0], builder));
 }
 
-// One op alone is left to stock, except a normalization's sum over all images and pixels, which
-// stock would take in float32.
+bool FeedsConvolution(const Node* node) {
+  return absl::c_any_of(node->out_edges(), [](const tf::Edge* edge) {
+    return edge->dst_input() == 0 && edge->dst()->type_string() == "_TfopsConv";
+  });
+}
+
+// One op alone is left to stock, which starts sooner on a small tensor. But what a convolution
+// reads is large, and stock would take a normalization's sum over all images and pixels in float32.
 bool Pays(const Expression& expression) {
   if (expression.members.size() != 1) return expression.members.size() > 1;
   const Node* only = expression.members[0];
-  return Reduces(only) && AxesOf(only).size() >= 3 && absl::c_linear_search(AxesOf(only), 0);
+  if (!Reduces(only)) return FeedsConvolution(only);
+  return AxesOf(only).size() >= 3 && absl::c_linear_search(AxesOf(only), 0);
 }
 
 }  // namespace
