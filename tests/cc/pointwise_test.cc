@@ -59,7 +59,7 @@ int64_t IndexIn(const Shape& tensor, const Shape& shape, int64_t point) {
 }
 
 TEST(Pointwise, EveryOpAndTail) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   std::uniform_real_distribution<float> uniform(-1, 1);
   for (const simd::Isa isa : simd::SupportedIsas()) {
     for (int code = 0; code <= static_cast<int>(Op::kRelu6Gradient); ++code) {
@@ -81,7 +81,7 @@ TEST(Pointwise, EveryOpAndTail) {
 
 // Small integers keep every value exact, whatever the order of a sum.
 TEST(Pointwise, RandomProblems) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   const auto below = [&](size_t limit) { return static_cast<int>(random() % limit); };
   const std::vector<Shape> shapes = {{},         {1, 1},      {70001},      {40, 41, 50},
                                      {3, 5000},  {9, 600, 3}, {2, 7, 1, 9}, {5, 33, 2, 211},
@@ -144,7 +144,7 @@ TEST(Pointwise, RandomProblems) {
 TEST(Pointwise, MeansHaveTheSameBitsOnAnyThreads) {
   const Shape shape = {20000, 24};
   const Floats x(Elements(shape));
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (float& value : x) value = std::exp(std::uniform_real_distribution<float>(-30, 30)(random));
   std::vector<std::vector<float>> means;
   for (const int threads : kThreadCounts) {

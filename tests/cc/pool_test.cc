@@ -59,7 +59,7 @@ void Check(const Problem& problem, std::mt19937& random) {
 }
 
 TEST(Pool, RandomMaxGradients) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   const auto upto = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };
   for (int round = 0; round < 120; ++round) {
     const Shape window = {upto(5), upto(4)};

@@ -1,6 +1,7 @@
 // Zeros that a Pad puts round a convolution's input become its own padding. In the input gradient,
 // a Slice takes them off again.
 #include <optional>
+#include <utility>
 
 #include "cc/tensorflow/graph/convolution.h"
 
@@ -59,7 +60,7 @@ void TakeInPad(Convolution& convolution) {
   padded.padding = conv::Padding::kExplicit;
   padded.explicit_paddings = SpatialPart(*borders, padded.strides.size(), padded.layout, 2, 0);
   if (!CheckAttributes(padded).ok()) return;
-  convolution.attributes = padded;
+  convolution.attributes = std::move(padded);
   convolution.has_stock_inputs = false;
   first = InputOf(neighbour, slices ? 2 : 0);
   convolution.members = slices ? std::vector{stock, neighbour} : std::vector{neighbour, stock};
