@@ -10,8 +10,8 @@
 
 namespace tfops {
 
-// Any thread may call it. A buffer goes in the lowest gap that fits, so the pages that it holds are
-// little more than the most that was ever in use at once.
+// Any thread may call it. A buffer goes in the lowest gap that fits, so that it touches new pages
+// only when the old ones cannot serve.
 class Heap {
  public:
   // Reserves addresses, but no memory.

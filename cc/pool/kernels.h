@@ -20,11 +20,12 @@ struct Box {
   int64_t image;
   Extent rows;
   Extent columns;
+  Range channels;
 };
 
 struct Kernels {
   // Writes the input gradient of the box's pixels. For each of its windows, `scratch` has room for
-  // all channels in the type of arithmetic, rounded up to a cache line.
+  // its channels in the type of arithmetic, rounded up to a cache line.
   void (*max_gradient)(const Problem& problem, const Operands& operands, const Box& box,
                        std::byte* scratch);
 

@@ -36,10 +36,13 @@ class BoxGradient {
         width_(problem.width),
         box_(box),
         channels_(problem.channels),
-        pitch_((channels_ + kWidth - 1) / kWidth * kWidth),
+        pitch_((box.channels.end - box.channels.begin + kWidth - 1) / kWidth * kWidth),
         winners_(reinterpret_cast<Index*>(scratch)) {
-    const int64_t first_input = box.image * height_.input * width_.input * channels_;
-    const int64_t first_output = box.image * height_.output * width_.output * channels_;
+    const auto first = [&](int64_t pixels) {
+      return box.image * pixels * channels_ + box.channels.begin;
+    };
+    const int64_t first_input = first(height_.input * width_.input);
+    const int64_t first_output = first(height_.output * width_.output);
     input_ = static_cast<const Storage*>(operands.input) + first_input;
     gradient_ = static_cast<const Storage*>(operands.output_gradient) + first_output;
     result_ = static_cast<Storage*>(operands.input_gradient) + first_input;
@@ -70,16 +73,18 @@ class BoxGradient {
     return winners_ + (before + column - columns.begin) * pitch_;
   }
 
-  // Calls visit(channel, load, store) for each vector of a pixel.
+  // Calls visit(channel, load, store) for each vector of a pixel, counting from the box's first
+  // channel.
   template <typename Visit>
   TFOPS_INLINE void ForEachVector(Visit visit) const {
+    const int64_t count = box_.channels.end - box_.channels.begin;
     int64_t channel = 0;
-    for (; channel + kWidth <= channels_; channel += kWidth) {
+    for (; channel + kWidth <= count; channel += kWidth) {
       visit(
           channel, [](const Storage* from) { return Load(from); },
           [](Vec<T> v, Storage* to) { Store(v, to); });
     }
-    if (const int64_t rest = channels_ - channel; rest > 0) {
+    if (const int64_t rest = count - channel; rest > 0) {
       visit(
           channel, [rest](const Storage* from) { return LoadSome(from, rest); },
           [rest](Vec<T> v, Storage* to) { StoreSome(v, to, rest); });

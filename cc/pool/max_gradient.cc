@@ -9,14 +9,21 @@ namespace tfops::pool {
 namespace {
 
 constexpr int64_t kThreadElements = 32 * kKiB;  // Less does not pay for waking a thread.
+// A box takes as many channels as keep its winners in the level 2 cache, in whole cache lines.
+constexpr int64_t kWinnerBytes = 256 * kKiB;
+constexpr int64_t kMostScratchBytes = 8 * kMiB;
 
 // Two boxes each search the windows that straddle their border, so a box is many windows long.
 int64_t BoxSide(const conv::Axis& axis) {
   return EvenPart(axis.input, std::max<int64_t>(8 * axis.filter, 32), axis.stride);
 }
 
-int64_t MostWindows(const conv::Axis& axis, int64_t side) {
-  return std::min(CeilDiv(side + axis.filter - 1, axis.stride), axis.output);
+int64_t MostWindowsInBox(const Problem& problem) {
+  const auto along = [](const conv::Axis& axis) {
+    return std::clamp<int64_t>(axis.output, 1,
+                               CeilDiv(BoxSide(axis) + axis.filter - 1, axis.stride));
+  };
+  return along(problem.height) * along(problem.width);
 }
 
 // Takes the next digit of `task`.
@@ -47,7 +54,12 @@ Result<Problem> MakeProblem(const Shape& input, const Attributes& attributes, DT
     return Error("pooling takes an input that has elements, and images of under 2^31 pixels, got ",
                  ToString(input));
   }
-  return Problem{dtype, twin->batch, input[3], twin->axes[1], twin->axes[2]};
+  const Problem problem = {dtype, twin->batch, input[3], twin->axes[1], twin->axes[2]};
+  if (MostWindowsInBox(problem) * kCacheLineBytes > kMostScratchBytes) {
+    return Error("too many windows of ", ToString(window), " overlap at strides ",
+                 ToString(strides));
+  }
+  return problem;
 }
 
 Shape OutputShape(const Problem& problem) {
@@ -59,20 +71,25 @@ Status MaxGradient(const Problem& problem, const Operands& operands, simd::Isa i
   const conv::Axis& width = problem.width;
   const int64_t rows = BoxSide(height);
   const int64_t columns = BoxSide(width);
-  const int64_t tasks = problem.batch * CeilDiv(height.input, rows) * CeilDiv(width.input, columns);
+  const int64_t windows = MostWindowsInBox(problem);
+  const int64_t lane_bytes = std::max(SizeOf(problem.dtype), kSizeOf<float>);
+  const int64_t channels = EvenPart(problem.channels, kWinnerBytes / (windows * lane_bytes),
+                                    kCacheLineBytes / lane_bytes);
+  const int64_t parts = CeilDiv(problem.channels, channels);
+
+  const int64_t tasks =
+      problem.batch * CeilDiv(height.input, rows) * CeilDiv(width.input, columns) * parts;
   const int64_t elements = problem.batch * height.input * width.input * problem.channels;
   const int workers = static_cast<int>(
       std::min<int64_t>({host.threads(), tasks, CeilDiv(elements, kThreadElements)}));
-
-  const int64_t lane_bytes = std::max(SizeOf(problem.dtype), kSizeOf<float>);
-  const int64_t scratch_bytes = MostWindows(height, rows) * MostWindows(width, columns) *
-                                RoundUp(problem.channels * lane_bytes, kCacheLineBytes);
+  const int64_t scratch_bytes = windows * channels * lane_bytes;
   const Result<std::byte*> workspace = host.Workspace(workers * scratch_bytes);
   TFOPS_RETURN_IF_ERROR(workspace.status());
 
   const Kernels& kernels = simd::KernelsFor<Kernels>(isa);
   const auto run = [&](int64_t task, int worker) {
     Box box;
+    box.channels = PartOf(problem.channels, channels, TakeDigit(task, parts));
     box.columns = TakeExtent(task, width, columns);
     box.rows = TakeExtent(task, height, rows);
     box.image = task;

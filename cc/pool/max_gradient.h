@@ -1,7 +1,8 @@
 // The gradient of 2-D max pooling, channels last.
 //
 // Each window gives its gradient to its winner: the first of its largest pixels, in row-major
-// order. As in TensorFlow, a NaN wins only if it comes first. Half types are summed in float32.
+// order. As in stock without oneDNN, a NaN wins only if it comes first. Half types are summed in
+// float32.
 #ifndef TFOPS_CC_POOL_MAX_GRADIENT_H_
 #define TFOPS_CC_POOL_MAX_GRADIENT_H_
 

@@ -75,6 +75,13 @@ TEST(Pool, RandomMaxGradients) {
   }
 }
 
+TEST(Pool, ScratchIsBounded) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  // So many windows that the channels are taken in three parts.
+  Check<float>(*MakeProblem({1, 56, 56, 37}, {{7, 7}, {1, 1}, true}, DType::kFloat32), random);
+  EXPECT_FALSE(MakeProblem({1, 400, 400, 1}, {{50, 50}, {1, 1}, true}, DType::kFloat32).ok());
+}
+
 TEST(Pool, DeclinesWhatItCannotNumber) {
   for (const Shape& input : std::vector<Shape>{
            {1, 1 << 16, 1 << 15, 1}, {0, 4, 4, 1}, {1, 4, 4, 0}, {1, 1, 4, 1}, {4, 4, 1}}) {

@@ -52,11 +52,15 @@ class MaxPoolTest(TestCase):
         second = traced(with_gradients(lambda x: first(x)[1]))
         self.assertIn("_TfopsMaxPoolGrad", self.compare(second, self.normal([2, 70, 3])))
 
-    def test_an_input_that_no_window_fits_gets_zeros(self):
+    @parameterized.parameters(2, 3, 4)
+    def test_an_input_that_no_window_fits_gets_zeros(self, size):
         # Stock returns unwritten memory.
-        function = with_gradients(lambda x: tf.nn.max_pool2d(x, 5, 2, "VALID"))
-        (_, gradient), _ = self.run_enabled(function, self.normal([1, 4, 4, 2]))
-        self.assertAllEqual(gradient, np.zeros([1, 4, 4, 2]))
+        x, y = self.normal([1, size, size, 64]), tf.zeros([1, 0, 0, 64])
+        options = {"ksize": [1, 5, 5, 1], "strides": [1, 2, 2, 1], "padding": "VALID"}
+        gradient, _ = self.run_enabled(
+            lambda: tf.raw_ops.MaxPoolGrad(orig_input=x, orig_output=y, grad=y, **options)
+        )
+        self.assertAllEqual(gradient, np.zeros(x.shape))
 
     def test_explicit_padding_stays_stock(self):
         pads = [[0, 0], [1, 0], [1, 1], [0, 0]]

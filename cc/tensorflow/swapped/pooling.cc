@@ -1,4 +1,6 @@
 // The gradient of max pooling, on the inputs of the stock op.
+#include <algorithm>
+
 #include "cc/pool/max_gradient.h"
 #include "cc/tensorflow/swapped/stock_kernel.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -36,7 +38,7 @@ class SwappedMaxPoolGrad final : public tf::OpKernel {
         pool::MakeProblem(shape, attributes_, DTypeOf(input.dtype()));
     if (!problem.ok() || ShapeOf(gradient.shape()) != OutputShape(*problem) ||
         context->input(1).shape() != gradient.shape()) {
-      return stock_.Run(context, "tfops does not take these shapes");
+      return Refuse(context);
     }
     tf::Tensor* result = nullptr;
     OP_REQUIRES_OK(context, AllocateOutput(context, 0, shape, &result));
@@ -48,6 +50,15 @@ class SwappedMaxPoolGrad final : public tf::OpKernel {
   }
 
  private:
+  void Refuse(tf::OpKernelContext* context) {
+    stock_.Run(context, "tfops does not take these shapes");
+    // Stock accepts a few more inputs that no window fits, and writes nothing for them.
+    if (context->status().ok() && context->input(2).NumElements() == 0) {
+      tf::Tensor* result = context->mutable_output(0);
+      std::fill_n(static_cast<char*>(result->data()), result->TotalBytes(), 0);
+    }
+  }
+
   StockKernel stock_;
   pool::Attributes attributes_;
 };
