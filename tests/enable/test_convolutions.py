@@ -217,8 +217,7 @@ class NeighboursTest(TestCase):
                 tf.nn.bias_add(conv(x, w), b),
                 tf.nn.bias_add(conv(x, w * 2), b) + x,
                 conv(x, w * 3) + tf.reshape(b, [1, 1, 1, 4]),
-                # Stock fuses this with those two, and then has no kernel for it.
-                normalized(conv(x, -w)) if activation not in (tf.nn.tanh, mish) else x,
+                normalized(conv(x, -w)),
                 tf.nn.bias_add(tf.nn.depthwise_conv2d(x, w[..., :1], [1] * 4, "SAME"), b),
                 tf.nn.bias_add(tf.nn.conv3d(tf.pad(video, pads), filters, [1] * 5, "VALID"), b),
             ]
@@ -226,7 +225,10 @@ class NeighboursTest(TestCase):
 
         others = [self.normal(shape) for shape in ([4], [1, 4, 4, 4, 2], [2, 2, 2, 2, 4])]
         inputs = self.x, self.w / 10, *others
-        expected = traced(function)(*inputs)
+        try:
+            expected = traced(function)(*inputs)
+        except tf.errors.UnimplementedError:  # Stock has no kernel for some of its own fusions.
+            expected = function(*inputs)
         actual, counts = self.run_enabled(traced(function), *inputs)
         self.assertAllClose(actual, expected, rtol=1e-5, atol=1e-5)
         self.assertAllOurs(counts, {"_TfopsConv"})

@@ -181,7 +181,7 @@ class PlacesTest(TestCase):
             self.skipTest("it needs oneDNN, on a CPU that has bfloat16")
         actual, counts = self.run_enabled(function, self.x, self.w)
         self.assertAllOurs(counts, {"_TfopsConv"})
-        self.assertEqual(counts["Cast"], stock["Cast"])
+        self.assertEqual(counts["Cast"] + counts["_TfopsPointwise"], stock["Cast"])
         tfops.testing.assert_close(tf.cast(actual, "bfloat16"), mixed)
         self.assertAllEqual(tf.cast(tf.cast(actual, "bfloat16"), "float32"), actual)
 

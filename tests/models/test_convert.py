@@ -307,7 +307,9 @@ class RevertTest(ConversionTestCase):
         loaded = keras.saving.load_model(self.folder / "model.keras")
         self.assertEqual(packages(loaded), {"keras"})
         x = self.normal((2, *model.input_shape[1:]), model.input.dtype)
-        assert_tight(loaded(x), model(x))
+        # Without oneDNN, older releases of Keras run channels-first only under XLA.
+        run = tf.function(loaded, jit_compile=True) if "data_format" in arguments else loaded
+        assert_tight(run(x), model(x))
 
     def test_output_padding_beyond_the_full_result(self):
         arguments = {"filters": 2, "kernel_size": 3, "strides": 3, "output_padding": 2}
