@@ -1,5 +1,5 @@
 // Memory that keeps its pages when a buffer is freed. malloc hands large buffers back to the
-// operating system, so each step of a model would fault all of its tensors in again.
+// operating system, so each step of a model would fault some of its tensors in again.
 #ifndef TFOPS_CC_BASE_HEAP_H_
 #define TFOPS_CC_BASE_HEAP_H_
 

@@ -18,14 +18,14 @@ void SplitFusedConvolutions(Editor& editor);
 // whether there was any.
 bool SwapConvolutions(Editor& editor);
 
+// Makes one op of each expression of elementwise ops.
+void FusePointwise(Editor& editor);
+
 // Gathers, and transposes that convert a layout.
 void SwapMovement(Editor& editor);
 
 // Only the gradient of max pooling, which is the one that stock is slow at.
 void SwapPooling(Editor& editor);
-
-// Makes one op of each expression of elementwise ops.
-void FusePointwise(Editor& editor);
 
 }  // namespace tfops::graph
 
