@@ -20,7 +20,12 @@ struct Tile {
 };
 
 // A tile's pixels share the registers with a row of taps, a source vector and its permutation.
-constexpr int TilePixels(int taps) { return kRegisters == 32 ? 14 : 14 - (taps < 6 ? 6 : taps); }
+// At a stride of 2, a short filter waits on memory, and each pixel brings in four of the source.
+// Narrow vectors then take half as many, or a tile's prefetches would fill the queue of misses.
+constexpr int TilePixels(int64_t taps, int64_t stride) {
+  if (kRegisters == 32) return 14;
+  return stride > 1 && taps <= 3 ? 4 : 14 - static_cast<int>(taps < 6 ? 6 : taps);
+}
 // With 16 registers, more taps would leave too few sums to hide the multiply-add's latency.
 constexpr int kMostTaps = kRegisters == 32 ? 9 : 7;
 
@@ -65,7 +70,7 @@ class Columns {
 
 template <int kTaps, int kStride, bool kTurned>
 struct Kernel {
-  static constexpr int kPixels = TilePixels(kTaps);
+  static constexpr int kPixels = TilePixels(kTaps, kStride);
   static constexpr int kReach = (kPixels - 1) * kStride + kTaps;
 
   static void Correlate(const Slide& s, const Tile& tile, const float* filter,
@@ -196,7 +201,7 @@ TFOPS_INLINE void PrefetchShare(const float* first, int64_t count, int64_t pitch
 // the hardware's prefetcher, so each tile fetches what the next one will be the first to touch.
 template <typename Visit>
 TFOPS_INLINE void ForEachTile(const Slide& s, const float* target, Visit visit) {
-  const int64_t step = EvenPart(s.target_width, TilePixels(static_cast<int>(s.taps)));
+  const int64_t step = EvenPart(s.target_width, TilePixels(s.taps, s.stride));
   const int64_t first_new_pair = s.pair_count < s.stride ? 0 : s.pair_count - s.stride;
   for (int64_t first = 0; first < s.target_width; first += step) {
     const int64_t pixels = s.target_width - first < step ? s.target_width - first : step;

@@ -88,7 +88,7 @@ class GemmReducer final : public Reducer<T> {
     const int64_t step = term_pixels * phase.axes[2].stride * source.pitch[2];
 
     // B is the output gradient. Packing waits for memory, where the product would have work to do.
-    const bool packs = paired_ || !IsOneRun(boxes) || boxes[0].target.pitch[2] > kMostUnpackedPitch;
+    const bool packs = paired_ || !IsOneRun(boxes) || boxes[0].target.pitch[2] > MostUnpackedPitch();
     const T* b = packs ? buffers.panels.In(task.scratch) : boxes[0].target.data;
     gemm.b_step = packs ? panel_ : boxes[0].target.pitch[2];
     gemm.b_pitch = packs ? slice_depth * panel_ : panel_;
@@ -142,8 +142,6 @@ class GemmReducer final : public Reducer<T> {
  private:
   // A bundle takes a quarter of a 512 KiB L2, and so does the next while it is prefetched.
   static constexpr int64_t kBundleBytes = 128 * kKiB;
-  // Pixels that are further apart fall in so few sets of the caches that a panel evicts itself.
-  static constexpr int64_t kMostUnpackedPitch = 512;
 
   struct Buffers {
     Buffers(const Bundles& bundles, const BlockSize& most, int64_t panel, bool paired)
@@ -171,9 +169,12 @@ class GemmReducer final : public Reducer<T> {
   // Each term takes a cache line of A, which the next tile of rows needs again. Narrow vectors
   // leave no time to fetch it twice, so with them a slice of A and a panel of B must fit in L1
   // together.
-  int64_t MostTerms() const {
-    return kernels_.vector_lanes * kSizeOf<T> < kCacheLineBytes ? kSliceDepth / 2 : kSliceDepth;
-  }
+  int64_t MostTerms() const { return HasNarrowVectors() ? kSliceDepth / 2 : kSliceDepth; }
+
+  // Pixels that are further apart fall in so few sets of the caches that a panel evicts itself.
+  int64_t MostUnpackedPitch() const { return HasNarrowVectors() ? 256 : 512; }
+
+  bool HasNarrowVectors() const { return kernels_.vector_lanes * kSizeOf<T> < kCacheLineBytes; }
 
   // Whether the targets are evenly spaced pixels of one group, whose vectors all start within it.
   bool IsOneRun(const BoxPatches<const T>& boxes) const {
