@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
 
 XLA = "XLA"  # Stands for the op of a whole compiled function.
+CHAIN = "_TfopsChain"  # Its steps are runs of their own, and its time is what they leave.
 _SCOPE = "tfops scope"
 _PICOSECOND = 1e-12
 
@@ -85,6 +86,7 @@ def _events(plane: Any, thread: Any) -> Iterator[_Event]:
 def _read_thread(events: list[_Event], trace: Trace) -> None:
     scopes: list[_Event] = []
     run, run_end = None, -1
+    chain, chain_end = None, -1
     for event in events:
         while scopes and scopes[-1].end < event.start:
             scopes.pop()
@@ -104,6 +106,10 @@ def _read_thread(events: list[_Event], trace: Trace) -> None:
         elif found := _op_of(event, within):
             run, run_end = OpRun(*found, (event.end - event.start) * _PICOSECOND), event.end
             trace.runs.append(run)
+            if run.op == CHAIN:
+                chain, chain_end = run, event.end
+            elif chain and event.end <= chain_end:
+                chain.seconds -= run.seconds
 
 
 def _op_of(event: _Event, within: str) -> tuple[str, str] | None:

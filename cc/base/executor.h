@@ -29,6 +29,8 @@ class Executor {
                    const Task& second);
 
  protected:
+  friend class Team;
+
   // Runs `job` on another thread, at any later time: ParallelFor never waits for a job to start, so
   // it finishes even when the pool is busy, or is the caller's own.
   virtual void Schedule(std::function<void()> job) = 0;

@@ -27,6 +27,19 @@ int64_t ElementsIn(const Shape& shape, size_t begin, size_t end) {
   return elements;
 }
 
+Result<Shape> Broadcast(const Shape& a, const Shape& b) {
+  Shape result = a.size() > b.size() ? a : b;
+  const Shape& shorter = a.size() > b.size() ? b : a;
+  for (size_t i = 0; i < shorter.size(); ++i) {
+    int64_t& size = result[result.size() - shorter.size() + i];
+    if (size == 1) size = shorter[i];
+    if (shorter[i] != 1 && shorter[i] != size)
+      return Error("Incompatible shapes: ", ToString(a), " vs. ", ToString(b));
+  }
+  TFOPS_RETURN_IF_ERROR(CheckShape("result", result));
+  return result;
+}
+
 Status CheckShape(const char* name, const Shape& shape) {
   int64_t elements = 1;
   for (const int64_t size : shape) {

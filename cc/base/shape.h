@@ -32,6 +32,11 @@ bool IsKnown(const Shape& shape);
 // The product of the sizes of axes [begin, end), in a known shape that CheckShape has passed.
 int64_t ElementsIn(const Shape& shape, size_t begin, size_t end);
 
+inline int64_t Elements(const Shape& shape) { return ElementsIn(shape, 0, shape.size()); }
+
+// The shape of an elementwise op's result, as in NumPy.
+Result<Shape> Broadcast(const Shape& a, const Shape& b);
+
 // Refuses negative sizes, and shapes whose known, non-zero sizes multiply past kMaxElements. After
 // it, no product of the sizes overflows, even in an empty tensor.
 Status CheckShape(const char* name, const Shape& shape);

@@ -148,6 +148,17 @@ Status CheckOutputGradient(const Shape& gradient, const Shape& output, const Sha
                ", got ", ToString(gradient), Describe(input, filter, attributes));
 }
 
+Status CheckBlocks(const Problem& problem, const Shape& cropped) {
+  for (size_t i = 0; i < cropped.size(); ++i) {
+    const Axis& axis = problem.axes[kAxes - cropped.size() + i];
+    if ((axis.output + cropped[i]) % axis.dilation != 0) {
+      return Error("along spatial axis ", i, " the input, of size ", axis.input,
+                   ", is not padded to a multiple of the block size ", axis.dilation);
+    }
+  }
+  return {};
+}
+
 Result<Problem> MakeProblem(const Shape& input, const Shape& filter, const Attributes& attributes,
                             DType dtype) {
   TFOPS_RETURN_IF_ERROR(OutputShape(input, filter, attributes).status());

@@ -125,6 +125,10 @@ Status CheckBias(const Shape& bias, const Shape& output, const Attributes& attri
 Status CheckOutputGradient(const Shape& gradient, const Shape& output, const Shape& input,
                            const Shape& filter, const Attributes& attributes);
 
+// For a dilation that stands for a space-to-batch: checks the padding as that would have. `cropped`
+// holds how much of each output axis was cut off afterwards, and is empty for any other problem.
+Status CheckBlocks(const Problem& problem, const Shape& cropped);
+
 // Takes fully known shapes.
 Result<Problem> MakeProblem(const Shape& input, const Shape& filter, const Attributes& attributes,
                             DType dtype);

@@ -20,8 +20,6 @@ constexpr int64_t kMostTasks = 64;
 // adds this many terms to each.
 constexpr int64_t kTaskTerms = 32;
 
-int64_t Elements(const Shape& shape) { return ElementsIn(shape, 0, shape.size()); }
-
 // The inputs, and then the sums, which are a scalar if there are none.
 std::vector<const Shape*> TensorsOf(const Problem& problem) {
   static const Shape kScalar;

@@ -1,5 +1,6 @@
 #include "cc/conv/epilogue.h"
 #include "cc/pointwise/kernels.h"
+#include "cc/simd/exp.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::pointwise {
@@ -14,22 +15,10 @@ TFOPS_INLINE V Slope(Activation activation, V y) {
   return conv::ActivationGradient(activation, y, Broadcast(1.0f));
 }
 
-// To about a unit in the last place, as 2^n * e^r with |r| <= ln(2) / 2. Below the least normal
-// number it gives about that number, which no sum with 1 can tell from 0.
-TFOPS_INLINE V Exp(V x) {
-  x = x < -87.0f ? Broadcast(-87.0f) : x;
-  x = x > 89.0f ? Broadcast(89.0f) : x;  // Then n is 128, whose power is infinity.
-  // A float of this size has no fraction, so adding it rounds, and leaves n in the lowest bits.
-  constexpr float kRounder = 0x1.8p23f;
-  const V rounded = Fma(x, Broadcast(1.44269504f), Broadcast(kRounder));
-  const V n = rounded - kRounder;
-  // ln(2) is in two parts, of which the first is so short that its product with n is exact.
-  const V r = Fma(n, Broadcast(2.12194440e-4f), Fma(n, Broadcast(-0.693359375f), x));
-  V series = Broadcast(1.0f / 5040);
-  constexpr float kTaylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
-  TFOPS_UNROLL
-  for (const float coefficient : kTaylor) series = Fma(series, r, Broadcast(coefficient));
-  return series * V((Vec<uint32_t>(rounded) + 127) << 23);
+// Only weights take it, so it need not be fast.
+TFOPS_INLINE V SquareRoot(V x) {
+  for (int lane = 0; lane < kLanes<float>; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
 }
 
 void Apply(Op op, const float* first, const float* second, float* result, int64_t count,
@@ -59,6 +48,14 @@ void Apply(Op op, const float* first, const float* second, float* result, int64_
       return map([](V a, V b) { return a / b; });
     case Op::kSquaredDifference:
       return map([](V a, V b) { return (a - b) * (a - b); });
+    case Op::kMaximum:  // Either operand's NaN is kept.
+      return map([](V a, V b) { return a < b ? b : a >= b ? a : a + b; });
+    case Op::kMinimum:
+      return map([](V a, V b) { return a > b ? b : a <= b ? a : a + b; });
+    case Op::kSquareRoot:
+      return map([](V x, V) { return SquareRoot(x); });
+    case Op::kInverseSquareRoot:
+      return map([](V x, V) { return 1 / SquareRoot(x); });
     case Op::kRelu:
       return map([](V x, V) { return conv::Activate(Activation::kRelu, x); });
     case Op::kRelu6:

@@ -1,4 +1,4 @@
-// The inner loops of max_gradient.h.
+// The inner loops of forward.h and max_gradient.h.
 #ifndef TFOPS_CC_POOL_KERNELS_H_
 #define TFOPS_CC_POOL_KERNELS_H_
 
@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "cc/base/integer.h"
+#include "cc/pool/forward.h"
 #include "cc/pool/max_gradient.h"
 
 namespace tfops::pool {
@@ -24,6 +25,9 @@ struct Box {
 };
 
 struct Kernels {
+  // The output's rows are numbered through all images.
+  void (*forward)(const Forward& forward, const ForwardOperands& operands, Range rows);
+
   // Writes the input gradient of the box's pixels. For each of its windows, `scratch` has room for
   // its channels in the type of arithmetic, rounded up to a cache line.
   void (*max_gradient)(const Problem& problem, const Operands& operands, const Box& box,

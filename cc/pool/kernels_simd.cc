@@ -1,3 +1,4 @@
+#include <cfloat>
 #include <type_traits>
 
 #include "cc/pool/kernels.h"
@@ -13,6 +14,83 @@ TFOPS_INLINE Range PixelsOf(const conv::Axis& axis, int64_t window) {
   const int64_t begin = window * axis.stride - axis.pad_before;
   const int64_t end = begin + axis.filter;
   return {begin < 0 ? 0 : begin, end < axis.input ? end : axis.input};
+}
+
+// The part of a window that lies in the image.
+struct Window {
+  const float* first;
+  int64_t rows;
+  int64_t row_pitch;
+  int64_t columns;
+  int64_t column_pitch;
+  float start;  // Of the maximum or the sum.
+  float count;
+};
+
+// Only a lone vector may have fewer `lanes` than all.
+template <bool kAverages, int kVectors>
+TFOPS_INLINE void PoolChannels(const Window& window, int64_t channel, int64_t lanes, float* to) {
+  const bool whole = lanes == kLanes<float>;
+  Vec<float> results[kVectors];
+  TFOPS_UNROLL
+  for (Vec<float>& result : results) result = Broadcast(window.start);
+  for (int64_t row = 0; row < window.rows; ++row) {
+    for (int64_t column = 0; column < window.columns; ++column) {
+      const float* from =
+          window.first + row * window.row_pitch + column * window.column_pitch + channel;
+      TFOPS_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec<float> x = whole ? Load(from + v * kLanes<float>) : LoadFirst(from, lanes);
+        results[v] = kAverages ? results[v] + x : x > results[v] ? x : results[v];
+      }
+    }
+  }
+  TFOPS_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    StoreFirst(kAverages ? results[v] / window.count : results[v], to + channel + v * kLanes<float>,
+               lanes);
+  }
+}
+
+template <bool kAverages>
+void PoolWindow(const Window& window, int64_t channels, float* to) {
+  constexpr int kVectors = 4;  // Enough to hide the latency of an addition.
+  int64_t channel = 0;
+  for (; channel + kVectors * kLanes<float> <= channels; channel += kVectors * kLanes<float>) {
+    PoolChannels<kAverages, kVectors>(window, channel, kLanes<float>, to);
+  }
+  for (; channel + kLanes<float> <= channels; channel += kLanes<float>) {
+    PoolChannels<kAverages, 1>(window, channel, kLanes<float>, to);
+  }
+  if (channel < channels) PoolChannels<kAverages, 1>(window, channel, channels - channel, to);
+}
+
+void PoolRows(const Forward& forward, const ForwardOperands& operands, Range output_rows) {
+  const auto& [dtype, batch, channels, height, width] = forward.problem;
+  const auto& [input, input_pitch, output, output_pitch] = operands;
+  float* to = output + output_rows.begin * width.output * output_pitch;
+  for (int64_t row = output_rows.begin; row < output_rows.end; ++row) {
+    const int64_t first_row = row / height.output * height.input;
+    const Range rows = PixelsOf(height, row % height.output);
+    for (int64_t column = 0; column < width.output; ++column, to += output_pitch) {
+      const Range columns = PixelsOf(width, column);
+      Window window = {input,
+                       rows.end - rows.begin,
+                       width.input * input_pitch,
+                       columns.end - columns.begin,
+                       input_pitch,
+                       0,
+                       0};
+      const int64_t inside =
+          window.rows > 0 && window.columns > 0 ? window.rows * window.columns : 0;
+      const int64_t count = forward.pads_with_zeros ? height.filter * width.filter : inside;
+      if (inside > 0)
+        window.first += (first_row + rows.begin) * window.row_pitch + columns.begin * input_pitch;
+      window.start = forward.averages || count > inside ? 0 : -FLT_MAX;
+      window.count = static_cast<float>(count);
+      (forward.averages ? PoolWindow<true> : PoolWindow<false>)(window, channels, to);
+    }
+  }
 }
 
 // Calls visit(position, windows) for each position, with the windows that hold it.
@@ -146,7 +224,7 @@ void MaxGradientOfBox(const Problem& problem, const Operands& operands, const Bo
 
 template <Isa>
 const Kernels& Kernels::For() {
-  static constexpr Kernels kKernels = {MaxGradientOfBox};
+  static constexpr Kernels kKernels = {PoolRows, MaxGradientOfBox};
   return kKernels;
 }
 template const Kernels& Kernels::For<kIsa>();

@@ -38,32 +38,18 @@ Extent TakeExtent(int64_t& task, const conv::Axis& axis, int64_t side) {
 
 }  // namespace
 
-Result<Problem> MakeProblem(const Shape& input, const Attributes& attributes, DType dtype) {
-  const auto& [window, strides, same] = attributes;
-  if (input.size() != 4 || window.size() != 2) {
-    return Error("pooling takes an input of rank 4 and a window of rank 2, got ", ToString(input),
-                 " and ", ToString(window));
-  }
-  // Its windows move as those of a depthwise convolution do.
-  const conv::Padding padding = same ? conv::Padding::kSame : conv::Padding::kValid;
-  const Result<conv::Problem> twin = conv::MakeProblem(input, {window[0], window[1], 1, input[3]},
-                                                       {strides, {1, 1}, padding, {}}, dtype);
-  TFOPS_RETURN_IF_ERROR(twin.status());
+Status CheckGradientLimits(const Problem& problem) {
+  const auto& [dtype, batch, channels, height, width] = problem;
   // The kernel numbers an image's pixels in 32 bits.
-  if (twin->input_pixels() > std::numeric_limits<int32_t>::max() || twin->input_elements() == 0) {
-    return Error("pooling takes an input that has elements, and images of under 2^31 pixels, got ",
-                 ToString(input));
+  if (height.input * width.input > std::numeric_limits<int32_t>::max()) {
+    return Error("pooling takes images of under 2^31 pixels, got ", height.input, " x ",
+                 width.input);
   }
-  const Problem problem = {dtype, twin->batch, input[3], twin->axes[1], twin->axes[2]};
   if (MostWindowsInBox(problem) * kCacheLineBytes > kMostScratchBytes) {
-    return Error("too many windows of ", ToString(window), " overlap at strides ",
-                 ToString(strides));
+    return Error("too many windows of ", ToString({height.filter, width.filter}),
+                 " overlap at strides ", ToString({height.stride, width.stride}));
   }
-  return problem;
-}
-
-Shape OutputShape(const Problem& problem) {
-  return {problem.batch, problem.height.output, problem.width.output, problem.channels};
+  return {};
 }
 
 Status MaxGradient(const Problem& problem, const Operands& operands, simd::Isa isa, Host& host) {

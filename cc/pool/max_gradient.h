@@ -9,26 +9,10 @@
 #include <cstdint>
 
 #include "cc/base/host.h"
-#include "cc/conv/problem.h"
+#include "cc/pool/problem.h"
 #include "cc/simd/isa.h"
 
 namespace tfops::pool {
-
-// The lists cover the height and the width.
-struct Attributes {
-  Shape window;
-  Shape strides;
-  bool same = false;  // Otherwise the padding is VALID.
-};
-
-// The input has elements, and no window lies wholly in the padding.
-struct Problem {
-  DType dtype = DType::kFloat32;
-  int64_t batch = 1;
-  int64_t channels = 1;
-  conv::Axis height;  // Its filter is the window.
-  conv::Axis width;
-};
 
 struct Operands {
   const void* input;
@@ -36,9 +20,8 @@ struct Operands {
   void* input_gradient;
 };
 
-Result<Problem> MakeProblem(const Shape& input, const Attributes& attributes, DType dtype);
-
-Shape OutputShape(const Problem& problem);
+// Whether MaxGradient can take a problem that MakeProblem returned.
+Status CheckGradientLimits(const Problem& problem);
 
 // Fails only if the host has no memory.
 Status MaxGradient(const Problem& problem, const Operands& operands, simd::Isa isa, Host& host);

@@ -112,7 +112,7 @@ class PassTester {
   }
 
   bool Check(const Method& method, simd::Isa isa, const std::vector<int>& thread_counts) const {
-    if (!method.cost(problem_, pass_, isa).ok()) return false;
+    if (!method.cost(problem_, pass_, isa, FilterUse::kOnce).ok()) return false;
     return CheckPlans(method.name, isa, thread_counts, [&](const Machine& machine) {
       auto plan = method.plan(problem_, pass_, machine);
       if (plan.ok()) (*plan)->set_algorithm(method.algorithm);

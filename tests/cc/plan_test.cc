@@ -46,7 +46,7 @@ TEST(Plan, ARunOnOneThreadAllocatesNothing) {
         const Problem problem =
             *Layer{2, {40, 40}, {3, 3}, 16, 16, 1, 1, 1, groups}.ToProblem(DType::kFloat32, layout);
         for (const Pass pass : kPasses) {
-          if (!method.cost(problem, pass, kBest.isa).ok()) continue;
+          if (!method.cost(problem, pass, kBest.isa, FilterUse::kOnce).ok()) continue;
           const auto plan = method.plan(problem, pass, kBest);
           std::byte* workspace = *host.Workspace((*plan)->workspace_bytes());
           const int64_t before = allocations;

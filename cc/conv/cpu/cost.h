@@ -2,9 +2,11 @@
 #ifndef TFOPS_CC_CONV_CPU_COST_H_
 #define TFOPS_CC_CONV_CPU_COST_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
+#include "cc/conv/cpu/plan.h"
 #include "cc/conv/problem.h"
 
 namespace tfops::conv {
@@ -23,6 +25,17 @@ inline int64_t VectorLanes(const Problem& problem, simd::Isa isa) {
 // a tile that is one vector wide loads an operand for every multiply-add.
 inline double ProductCycles(double depth, int64_t vectors_wide) {
   return (depth + 8) * (vectors_wide == 1 ? 0.65 : 0.5);
+}
+
+// Adds to the cycles of `work` those for the `vectors` of a packed filter. Each is packed in
+// `packing` cycles or, if the filter is kept, comes from memory, mostly while the work goes on.
+inline double WithFilter(double work, double vectors, double packing, FilterUse use,
+                         simd::Isa isa) {
+  if (use == FilterUse::kOnce) return work + packing * vectors;
+  constexpr double kFloatsPerCycle = 1;  // What memory gives each of a few cores.
+  const double fetching =
+      Times(vectors, simd::KernelsFor<GemmKernels<float>>(isa).vector_lanes) / kFloatsPerCycle;
+  return std::max(work, fetching) + 0.25 * std::min(work, fetching);
 }
 
 // The pixels that a correlation computes, and the mean number of taps that each of them sums.

@@ -31,6 +31,12 @@ class CroppedPlan final : public Plan {
   int64_t packed_bytes() const override {
     return pass_ == Pass::kFilterGradient ? 0 : bytes_ + plan_->packed_bytes();
   }
+  std::vector<int64_t> packing() const override {
+    std::vector<int64_t> packing = plan_->packing();
+    for (const Point& point : {size_, first_tap_})
+      packing.insert(packing.end(), point.begin(), point.end());
+    return packing;
+  }
   int64_t workspace_bytes() const override { return bytes_ + plan_->workspace_bytes(); }
 
   void Pack(const void* filter, std::byte* packed, Executor& executor) const override {

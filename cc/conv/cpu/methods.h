@@ -12,7 +12,8 @@ namespace tfops::conv {
 
 // An estimate of one core's cycles, at two vector multiply-adds a cycle; or why the method
 // declines.
-using CostFunction = Result<double>(const Problem& problem, Pass pass, simd::Isa isa);
+using CostFunction = Result<double>(const Problem& problem, Pass pass, simd::Isa isa,
+                                    FilterUse use);
 // Takes only a problem that has a cost, and fails if no cut of it fits the workspace limit.
 using PlanFunction = Result<std::unique_ptr<Plan>>(const Problem& problem, Pass pass,
                                                    const Machine& machine);

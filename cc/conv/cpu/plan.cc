@@ -43,9 +43,10 @@ Status CheckLimits(const Problem& problem, Pass pass) {
 }
 
 // A sleeping thread takes tens of microseconds to wake, so each must have about that much to do.
+// One that is awake starts within a microsecond or two.
 Machine SizedFor(double cycles, Machine machine) {
-  constexpr double kLeastCycles = 60000;
-  machine.threads = static_cast<int>(std::clamp<double>(cycles / kLeastCycles, 1, machine.threads));
+  const double least_cycles = machine.use.threads_are_awake ? 6000 : 60000;
+  machine.threads = static_cast<int>(std::clamp<double>(cycles / least_cycles, 1, machine.threads));
   return machine;
 }
 
@@ -62,7 +63,7 @@ Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Al
   std::vector<std::pair<double, const Method*>> candidates;
   for (const Method& method : kMethods) {
     if (!Allows(requested, method.algorithm)) continue;
-    const Result<double> cost = method.cost(problem, pass, machine.isa);
+    const Result<double> cost = method.cost(problem, pass, machine.isa, machine.use.filter);
     if (cost.ok()) candidates.emplace_back(*cost, &method);
     refusal = cost.status();
   }

@@ -1,12 +1,13 @@
 // Plan, pack, run. A plan fixes the method, its blocking and its workspace for one pass of one
-// problem. The method and the order of every sum follow from the problem and the instruction set
-// alone, never from timing, threads or caches, so results repeat bit for bit.
+// problem. The method and the order of every sum follow from the problem, the instruction set and
+// the filter's use, never from timing, threads or caches, so results repeat bit for bit.
 #ifndef TFOPS_CC_CONV_CPU_PLAN_H_
 #define TFOPS_CC_CONV_CPU_PLAN_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "cc/base/executor.h"
 #include "cc/base/status.h"
@@ -17,10 +18,27 @@
 
 namespace tfops::conv {
 
+enum class FilterUse : uint8_t {
+  kOnce,
+  kKept,       // Packed once for many runs, and then fetched from memory in each.
+  kKeptSmall,  // The same, and packing may not make it more than four times as large.
+};
+
+// How the caller will run a plan. The defaults describe a lone call.
+struct Use {
+  FilterUse filter = FilterUse::kOnce;
+  // Operands::first, or Operands::result, points to a Port. For the forward pass in float32,
+  // channels last. No naive plan takes one.
+  bool input_port = false;
+  bool result_port = false;
+  bool threads_are_awake = false;
+};
+
 struct Machine {
   simd::Isa isa = simd::Isa::kGeneric;
   int threads = 1;
   simd::Caches caches = simd::MachineCaches();
+  Use use = {};
 };
 
 // A plan holds no tensors and never changes, so any number of threads may run it at once.
@@ -39,6 +57,10 @@ class Plan {
   // that step and gets the same bits. The filter gradient has nothing to pack.
   virtual int64_t packed_bytes() const { return 0; }
   virtual void Pack(const void* /*filter*/, std::byte* /*packed*/, Executor& /*executor*/) const {}
+
+  // Two plans for one filter, pass and instruction set can share a packed filter if these are
+  // equal.
+  virtual std::vector<int64_t> packing() const { return {}; }
 
   // Writes every element of the result, and allocates nothing but what waking threads takes.
   // `workspace` is aligned to a cache line and may hold anything.

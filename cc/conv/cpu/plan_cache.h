@@ -26,8 +26,8 @@ class PlanCache {
                                           const Machine& machine);
 
  private:
-  // Every field of Get's arguments: 12 of their own, and 6 for each axis.
-  using Key = std::array<int64_t, 12 + 6 * kAxes>;
+  // Every field of Get's arguments: 16 of their own, and 6 for each axis.
+  using Key = std::array<int64_t, 16 + 6 * kAxes>;
 
   struct Entry {
     Key key;

@@ -83,6 +83,8 @@ bool Rewrite(Editor& editor) {
   // Elementwise ops are fused for the sake of normalization, which comes with convolutions.
   if (SwapConvolutions(editor)) {
     tf::FixupSourceAndSinkEdges(&editor.graph());
+    ChainLayers(editor);
+    tf::FixupSourceAndSinkEdges(&editor.graph());
     FusePointwise(editor);
   }
   SwapMovement(editor);

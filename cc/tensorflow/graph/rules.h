@@ -18,6 +18,9 @@ void SplitFusedConvolutions(Editor& editor);
 // whether there was any.
 bool SwapConvolutions(Editor& editor);
 
+// Makes one op of each run of layers whose weights the graph does not train.
+void ChainLayers(Editor& editor);
+
 // Makes one op of each expression of elementwise ops.
 void FusePointwise(Editor& editor);
 

@@ -122,22 +122,10 @@ class SwappedConv final : public tf::OpKernel {
     *result = kPass == Pass::kForward         ? output
               : kPass == Pass::kInputGradient ? input
                                               : stock_filter;
-    TFOPS_RETURN_IF_ERROR(CheckBlocks(*problem));
+    TFOPS_RETURN_IF_ERROR(CheckBlocks(*problem, cropped_));
     if (kPass == Pass::kForward) return {};
     return CheckOutputGradient(ShapeOf(context->input(2).shape()), output, input, filter,
                                attributes);
-  }
-
-  // As the space-to-batch would have.
-  Status CheckBlocks(const conv::Problem& problem) const {
-    for (size_t i = 0; i < cropped_.size(); ++i) {
-      const conv::Axis& axis = problem.axes[conv::kAxes - cropped_.size() + i];
-      if ((axis.output + cropped_[i]) % axis.dilation != 0) {
-        return Error("along spatial axis ", i, " the input, of size ", axis.input,
-                     ", is not padded to a multiple of the block size ", axis.dilation);
-      }
-    }
-    return {};
   }
 
   void Refuse(tf::OpKernelContext* context, const Status& reason) {

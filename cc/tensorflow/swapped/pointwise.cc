@@ -38,29 +38,14 @@ REGISTER_OP("_TfopsPointwise")
     .Attr("keep_dims: bool = false")
     .SetShapeFn(tf::shape_inference::UnknownShape);
 
-Status Incompatible(const Shape& a, const Shape& b) {
-  return Error("Incompatible shapes: ", ToString(a), " vs. ", ToString(b));
-}
-
-Result<Shape> Broadcast(const Shape& a, const Shape& b) {
-  Shape result = a.size() > b.size() ? a : b;
-  const Shape& shorter = a.size() > b.size() ? b : a;
-  for (size_t i = 0; i < shorter.size(); ++i) {
-    int64_t& size = result[result.size() - shorter.size() + i];
-    if (size == 1) size = shorter[i];
-    if (shorter[i] != 1 && shorter[i] != size) return Incompatible(a, b);
-  }
-  TFOPS_RETURN_IF_ERROR(CheckShape("result", result));
-  return result;
-}
-
 Result<Shape> BroadcastTo(const Shape& input, const tf::Tensor& sizes) {
   const Shape target = IntegersOf(sizes);
   if (sizes.dims() != 1 || !IsKnown(target)) {
     return Error("BroadcastTo takes a vector of sizes, got ", sizes.DebugString());
   }
   Result<Shape> result = Broadcast(input, target);
-  return !result.ok() || *result == target ? result : Incompatible(input, target);
+  if (!result.ok() || *result == target) return result;
+  return Error("Incompatible shapes: ", ToString(input), " vs. ", ToString(target));
 }
 
 // Gradients tile only along axes of size 1, which is to broadcast, and needs no copy. Otherwise

@@ -36,7 +36,8 @@ class SwappedMaxPoolGrad final : public tf::OpKernel {
     const Shape shape = ShapeOf(input.shape());
     const Result<pool::Problem> problem =
         pool::MakeProblem(shape, attributes_, DTypeOf(input.dtype()));
-    if (!problem.ok() || ShapeOf(gradient.shape()) != OutputShape(*problem) ||
+    if (!problem.ok() || !CheckGradientLimits(*problem).ok() ||
+        ShapeOf(gradient.shape()) != OutputShape(*problem) ||
         context->input(1).shape() != gradient.shape()) {
       return Refuse(context);
     }

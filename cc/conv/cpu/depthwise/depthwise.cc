@@ -237,7 +237,7 @@ bool FitsRowKernels(const Problem& problem, simd::Isa isa) {
 
 }  // namespace
 
-Result<double> DepthwiseCost(const Problem& problem, Pass, simd::Isa isa) {
+Result<double> DepthwiseCost(const Problem& problem, Pass, simd::Isa isa, FilterUse) {
   if (!FitsRowKernels(problem, isa)) return Error("its row kernels do not take this shape");
   const int64_t vectors = CeilDiv(problem.output_channels(), VectorLanes(problem, isa));
   const double slides =

@@ -400,13 +400,13 @@ bool IsUngrouped(const Problem& problem) { return problem.groups == 1 && problem
 
 }  // namespace
 
-Result<double> LanewiseCost(const Problem& problem, Pass pass, simd::Isa isa) {
+Result<double> LanewiseCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse) {
   if (!IsUngrouped(problem)) return Cost(problem, pass, isa);
   return Error("it needs groups, and all ", problem.group_inputs, " input channels are in one");
 }
 
 // One group of a few channels is a GEMM too narrow for its vectors, which runs of pixels fill.
-Result<double> NarrowCost(const Problem& problem, Pass pass, simd::Isa isa) {
+Result<double> NarrowCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse) {
   if (IsUngrouped(problem) && PixelsPerRun(problem, pass, isa) > 1) return Cost(problem, pass, isa);
   return Error("it takes one group, with runs of pixels");
 }

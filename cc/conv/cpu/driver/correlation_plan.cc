@@ -30,6 +30,7 @@ class CorrelationPlan final : public Plan {
       : problem_(problem),
         pass_(pass),
         threads_(machine.threads),
+        filter_use_(machine.use.filter),
         correlator_(std::move(correlator)),
         blocking_(correlator_->blocking()),
         channels_(AsRead(), pass),
@@ -41,7 +42,10 @@ class CorrelationPlan final : public Plan {
         phases_(zones ? std::move(*zones) : MakePhases(problem, pass)),
         filter_(problem, pass, machine.isa, phases_, *correlator_),
         task_phases_(!zones && ShouldInterleave(problem, phases_) ? phases() : 1),
-        task_chunks_(filter_.chunks()) {}
+        task_chunks_(filter_.chunks()) {
+    if (machine.use.input_port) sources_ = sources_.Ported();
+    if (machine.use.result_port) targets_ = targets_.Ported();
+  }
 
   Status Prepare() {
     int64_t pixels = std::max(blocking_.pixels / task_phases_, blocking_.least_pixels);
@@ -66,8 +70,8 @@ class CorrelationPlan final : public Plan {
 
     // With few bundles, packing twice costs less than a trip through memory and a barrier.
     const int64_t room = WorkspaceLimit(problem_, 1) - scratch_.bytes;
-    shares_filter_ =
-        most_bundles_ > 2 && packed_bytes() <= std::min(blocking_.most_shared_bytes, room);
+    shares_filter_ = filter_use_ == FilterUse::kOnce && most_bundles_ > 2 &&
+                     packed_bytes() <= std::min(blocking_.most_shared_bytes, room);
     WorkspaceLayout layout;
     shared_filter_ = layout.Reserve<T>(shares_filter_ ? filter_.elements() : 0);
     workers_ = layout.Reserve<std::byte>(std::min<int64_t>(threads_, tasks()) * scratch_.bytes);
@@ -77,6 +81,20 @@ class CorrelationPlan final : public Plan {
 
   int64_t phases() const override { return static_cast<int64_t>(phases_.size()); }
   int64_t packed_bytes() const override { return filter_.elements() * kSizeOf<T>; }
+  std::vector<int64_t> packing() const override {
+    std::vector<int64_t> packing = {static_cast<int64_t>(algorithm()),
+                                    static_cast<int64_t>(blocking_.staging),
+                                    problem_.group_inputs,
+                                    blocking_.groups,
+                                    blocking_.targets,
+                                    blocking_.granule[2],
+                                    filter_.elements()};
+    for (const Phase& phase : phases_) {
+      for (const AxisPhase& axis : phase.axes)
+        packing.insert(packing.end(), {axis.taps, axis.first_tap, axis.tap_step});
+    }
+    return packing;
+  }
   int64_t workspace_bytes() const override { return workspace_bytes_; }
 
   void Pack(const void* filter, std::byte* packed, Executor& executor) const override {
@@ -321,6 +339,7 @@ class CorrelationPlan final : public Plan {
   Problem problem_;
   Pass pass_;
   int threads_;
+  FilterUse filter_use_;
   std::unique_ptr<Correlator<T>> correlator_;
   CorrelationBlocking blocking_;
   Channels channels_;

@@ -1,7 +1,10 @@
 #include "cc/conv/cpu/driver/staging.h"
 
 #include <algorithm>
+#include <type_traits>
 #include <utility>
+
+#include "cc/conv/cpu/port.h"
 
 namespace tfops::conv {
 namespace {
@@ -11,6 +14,11 @@ constexpr int64_t kPlanesAtOnce = 16;
 // At worst such pixels are 1 KiB apart, and a column of them still spreads over L2.
 constexpr int64_t kCompactChannels = 256;
 constexpr int64_t kShortRowBytes = 512;
+
+template <typename T>
+void MoveThrough(const void* port, const Strided& part, T* staged, int64_t pitch) {
+  if constexpr (std::is_same_v<T, float>) static_cast<const Port*>(port)->Move(part, staged, pitch);
+}
 
 }  // namespace
 
@@ -34,6 +42,14 @@ Images<T> Images<T>::Inputs(const Problem& problem, simd::Isa isa) {
 template <typename T>
 Images<T> Images<T>::Outputs(const Problem& problem, simd::Isa isa) {
   return {problem, problem.Each(&Axis::output), problem.output_channels(), isa};
+}
+
+template <typename T>
+Images<T> Images<T>::Ported() const {
+  Images ported = *this;
+  ported.native_ = false;
+  ported.ported_ = true;
+  return ported;
 }
 
 template <typename T>
@@ -169,15 +185,16 @@ void Images<T>::Read(const void* tensor, const Region& region, Range channels,
                      const Patch<T>& to) const {
   ClearPadding(region, to);
   ForEachRow(region, channels, to, [&](const Strided& row, T* staged, int64_t pitch) {
-    converter_.Load(tensor, row, staged, pitch);
+    ported_ ? MoveThrough(tensor, row, staged, pitch) : converter_.Load(tensor, row, staged, pitch);
   });
 }
 
 template <typename T>
 void Images<T>::Write(const Patch<T>& from, void* tensor, const Region& region,
                       Range channels) const {
-  ForEachRow(region, channels, from, [&](const Strided& row, const T* staged, int64_t pitch) {
-    converter_.Store(staged, pitch, tensor, row);
+  ForEachRow(region, channels, from, [&](const Strided& row, T* staged, int64_t pitch) {
+    ported_ ? MoveThrough(tensor, row, staged, pitch)
+            : converter_.Store(staged, pitch, tensor, row);
   });
 }
 
@@ -191,10 +208,10 @@ void Images<T>::Anticipate(const void* tensor, Region region, Range channels,
   }
   ForEachPoint({region.size[0], region.size[1], std::min<int64_t>(region.size[2], 1)},
                [&](const Point& row) {
-                 converter_.Anticipate(tensor,
-                                       {Offset(region, row, channels.begin), region.size[2],
-                                        Stride(region, 2), channels.size(), channel_stride_},
-                                       lookahead);
+                 const Strided part = {Offset(region, row, channels.begin), region.size[2],
+                                       Stride(region, 2), channels.size(), channel_stride_};
+                 ported_ ? static_cast<const Port*>(tensor)->Anticipate(part, lookahead)
+                         : converter_.Anticipate(tensor, part, lookahead);
                });
 }
 

@@ -67,6 +67,9 @@ class Images {
   static Images Inputs(const Problem& problem, simd::Isa isa);
   static Images Outputs(const Problem& problem, simd::Isa isa);
 
+  // The same, behind a port. Each `tensor` below then points to the Port.
+  Images Ported() const;
+
   // Whether a region without padding is a patch as it stands.
   bool native() const { return native_; }
 
@@ -111,6 +114,7 @@ class Images {
 
   Converter<T> converter_;
   bool native_;
+  bool ported_ = false;
   Point size_;
   Point strides_;
   int64_t image_stride_;

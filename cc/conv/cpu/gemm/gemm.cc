@@ -16,24 +16,24 @@ namespace {
 constexpr int64_t kMostZones = 27;
 
 // For `pixels` that each sum `taps` taps, out of the `filter_taps` that are packed or written.
-double Cycles(const Problem& problem, Pass pass, simd::Isa isa, double pixels, double taps,
-              int64_t filter_taps) {
+double Cycles(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use, double pixels,
+              double taps, int64_t filter_taps) {
   const Channels channels(problem, pass);
   const int64_t vectors = CeilDiv(channels.targets, VectorLanes(problem, isa));
   const double terms = Times(channels.sources) / (SumsPairs(problem, pass, isa) ? 2 : 1);
-  // Packing a vector of the filter, or writing one of its gradient, takes about 4 cycles.
-  const double filter = Times(4, filter_taps, terms);
   const double products =
       pass == Pass::kFilterGradient
           ? Times(taps, terms, pixels, ProductCycles(kSliceDepth, vectors)) / kSliceDepth
           : Times(pixels, ProductCycles(taps * terms, vectors));
-  return Times(filter + products, vectors, channels.groups);
+  // Packing a vector of the filter, or writing one of its gradient, takes about 4 cycles.
+  return Times(WithFilter(products, Times(filter_taps, terms), 4, use, isa), vectors,
+               channels.groups);
 }
 
 }  // namespace
 
-Result<double> GemmCost(const Problem& problem, Pass pass, simd::Isa isa) {
-  return Cycles(problem, pass, isa, Targets(problem, pass), TapsPerTarget(problem, pass),
+Result<double> GemmCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use) {
+  return Cycles(problem, pass, isa, use, Targets(problem, pass), TapsPerTarget(problem, pass),
                 problem.taps());
 }
 
@@ -41,7 +41,7 @@ Result<std::unique_ptr<Plan>> PlanGemm(const Problem& problem, Pass pass, const 
   return PlanWith<GemmCorrelator, GemmReducer>(problem, pass, machine);
 }
 
-Result<double> ZonedCost(const Problem& problem, Pass pass, simd::Isa isa) {
+Result<double> ZonedCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use) {
   if (pass == Pass::kFilterGradient) return Error("the filter gradient has no zones");
   const std::optional<std::vector<Phase>> zones = MakeZones(problem, pass, kMostZones);
   if (!zones) return Error("its padding makes more than ", kMostZones, " zones");
@@ -50,7 +50,7 @@ Result<double> ZonedCost(const Problem& problem, Pass pass, simd::Isa isa) {
   for (const Phase& zone : *zones) {
     const int64_t taps = Volume(zone.taps());
     const double pixels = Times(problem.batch, Volume(zone.Each(&AxisPhase::targets)));
-    cycles += 1.2 * Cycles(problem, pass, isa, pixels, Times(taps), taps) +
+    cycles += 1.2 * Cycles(problem, pass, isa, use, pixels, Times(taps), taps) +
               Times(500, problem.batch, Volume(zone.Each(&AxisPhase::lattices)));
   }
   return cycles;

@@ -30,7 +30,7 @@ class GemmCorrelator final : public Correlator<T> {
       : kernels_(simd::KernelsFor<GemmKernels<T>>(machine.isa)),
         caches_(machine.caches),
         paired_(SumsPairs(problem, pass, machine.isa)),
-        in_place_(ReadsFilterInPlace(problem, pass)),
+        in_place_(machine.use.filter == FilterUse::kOnce && ReadsFilterInPlace(problem, pass)),
         channels_(paired_ ? WithPairedSources(problem, pass) : problem, pass),
         groups_(
             channels_.GroupsWithin(std::min(kBlockChannels, kMostWindowElements / problem.taps()))),

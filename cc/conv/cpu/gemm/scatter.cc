@@ -265,7 +265,7 @@ Result<std::unique_ptr<Plan>> PlanIn(const Problem& problem, const Machine& mach
 
 }  // namespace
 
-Result<double> ScatterCost(const Problem& problem, Pass pass, simd::Isa isa) {
+Result<double> ScatterCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse) {
   if (pass != Pass::kInputGradient) return Error("it scatters input gradients only");
   const Result<ScatterCut> cut = CutForScatter(problem);
   if (!cut.ok()) return cut.status();

@@ -395,7 +395,8 @@ class WinogradReducer final : public Reducer<T> {
 Result<std::unique_ptr<Plan>> PlanWinograd(const Problem& problem, Pass pass,
                                            const Machine& machine) {
   return PlanWith<WinogradCorrelator, WinogradReducer>(
-      problem, pass, machine, ChooseWinogradVariant(problem, pass, machine.isa)->variant);
+      problem, pass, machine,
+      ChooseWinogradVariant(problem, pass, machine.isa, machine.use.filter)->variant);
 }
 
 }  // namespace tfops::conv

@@ -41,7 +41,7 @@ bool IsAccurate(const Problem& problem, Pass pass, const WinogradTransforms<floa
   return variant.amplification * kErrorPerAddition * std::sqrt(additions) <= kMostError;
 }
 
-double VariantCost(const Problem& problem, Pass pass, simd::Isa isa,
+double VariantCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use,
                    const WinogradTransforms<float>& variant) {
   const Channels channels(problem, pass);
   const int64_t lanes = VectorLanes(problem, isa);
@@ -56,13 +56,14 @@ double VariantCost(const Problem& problem, Pass pass, simd::Isa isa,
   // which first gathers its taps, 6.
   const int64_t tile_vectors =
       CeilDiv(problem.input_channels(), lanes) + CeilDiv(problem.output_channels(), lanes);
-  return Times(variant.positions(),
-               1.1 * products + 5 * Times(tiles, tile_vectors) + 6 * filter_vectors);
+  return Times(variant.positions(), WithFilter(1.1 * products + 5 * Times(tiles, tile_vectors),
+                                               filter_vectors, 6, use, isa));
 }
 
 }  // namespace
 
-Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, simd::Isa isa) {
+Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, simd::Isa isa,
+                                             FilterUse use) {
   if (problem.Each(&Axis::stride) != Point{1, 1, 1}) return Error("it needs strides of 1");
   const Point filter = problem.Each(&Axis::filter);
   if (filter != Point{1, 3, 3} && filter != Point{1, 5, 5}) {
@@ -72,15 +73,16 @@ Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, 
   for (int i = 0; i < kWinogradVariants; ++i) {
     const auto& variant = simd::KernelsFor<WinogradKernels<float>>(isa).variants[i];
     if (variant.taps != filter[2] || !IsAccurate(problem, pass, variant)) continue;
-    const double cost = VariantCost(problem, pass, isa, variant);
+    if (use == FilterUse::kKeptSmall && variant.positions() > 4 * problem.taps()) continue;
+    const double cost = VariantCost(problem, pass, isa, use, variant);
     if (!best || cost < best->cost) best = {i, cost};
   }
   if (!best) return Error("the sums are too long for it to keep the error bound");
   return *best;
 }
 
-Result<double> WinogradCost(const Problem& problem, Pass pass, simd::Isa isa) {
-  const Result<WinogradChoice> choice = ChooseWinogradVariant(problem, pass, isa);
+Result<double> WinogradCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use) {
+  const Result<WinogradChoice> choice = ChooseWinogradVariant(problem, pass, isa, use);
   if (!choice.ok()) return choice.status();
   return choice->cost;
 }

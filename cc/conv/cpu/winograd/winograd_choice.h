@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "cc/base/status.h"
+#include "cc/conv/cpu/plan.h"
 #include "cc/conv/problem.h"
 #include "cc/simd/isa.h"
 
@@ -20,7 +21,8 @@ struct WinogradChoice {
 };
 
 // Fails, and says why, if no tile serves the problem.
-Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, simd::Isa isa);
+Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, simd::Isa isa,
+                                             FilterUse use);
 
 }  // namespace tfops::conv
 

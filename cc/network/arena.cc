@@ -1,0 +1,140 @@
+#include "cc/network/arena.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace tfops::network {
+namespace {
+
+using Home = Place::Home;
+
+// A value lies in the memory of its root, which lies in no other's.
+struct Nest {
+  int root;
+  int64_t offset;
+  int64_t pitch;
+};
+
+// The values that must have a dense place of their own.
+std::vector<bool> FindStandalone(const Steps& steps) {
+  std::vector<bool> standalone(steps.values.size());
+  for (size_t i = 0; i < standalone.size(); ++i) {
+    standalone[i] = static_cast<int>(i) < steps.inputs || steps.values[i].constant != nullptr;
+  }
+  for (const int output : steps.outputs) standalone[output] = true;
+  for (const Step& step : steps.steps) {
+    if (step.Is<step::Convolve>() || step.Is<Map>() || step.Is<pool::Forward>() ||
+        step.Is<step::Concat>())
+      continue;
+    for (const int input : step.inputs) standalone[input] = true;
+    standalone[step.output] = true;
+  }
+  return standalone;
+}
+
+std::vector<Nest> NestValues(Steps& steps) {
+  std::vector<Nest> nests;
+  const auto add = [&](const Value& value) {
+    nests.push_back({static_cast<int>(nests.size()), 0, value.channels()});
+  };
+  std::for_each(steps.values.begin(), steps.values.end(), add);
+  std::vector<bool> taken = FindStandalone(steps);
+
+  // Backwards, since a concatenation may itself be a part of a later one.
+  std::vector<Step> kept;
+  for (auto step = steps.steps.rbegin(); step != steps.steps.rend(); ++step) {
+    if (!step->Is<step::Concat>()) {
+      kept.push_back(std::move(*step));
+      continue;
+    }
+    Nest next = nests[step->output];
+    for (int part : step->inputs) {
+      if (taken[part]) {
+        const int copy = steps.Add({steps.values[part].shape});
+        kept.push_back({Map{}, {std::exchange(part, copy)}, copy, step->node});
+        nests.emplace_back();
+      } else {
+        taken[part] = true;
+      }
+      nests[part] = next;
+      next.offset += steps.values[part].channels();
+    }
+  }
+
+  steps.steps.clear();
+  for (auto step = kept.rbegin(); step != kept.rend(); ++step) {
+    if (step->Is<step::Reshape>()) {
+      nests[step->output].root = nests[step->inputs[0]].root;
+    } else {
+      steps.steps.push_back(std::move(*step));
+    }
+  }
+  return nests;
+}
+
+// Hands out the lowest gap that fits, which is the likeliest to be in the cache.
+class Gaps {
+ public:
+  int64_t Take(int64_t floats) {
+    // With a line between them, tensors that a kernel walks side by side use different cache sets.
+    constexpr int64_t kLine = kCacheLineBytes / kSizeOf<float>;
+    floats = RoundUp(floats, kLine) + kLine;
+    int64_t begin = 0;
+    for (const auto& [used_begin, used_end] : used_) {
+      if (used_begin - begin >= floats) break;
+      begin = used_end;
+    }
+    end_ = std::max(end_, used_[begin] = begin + floats);
+    return begin;
+  }
+  void Give(int64_t begin) { used_.erase(begin); }
+  int64_t end() const { return end_; }
+
+ private:
+  std::map<int64_t, int64_t> used_;
+  int64_t end_ = 0;
+};
+
+}  // namespace
+
+Arena PlaceValues(Steps& steps) {
+  const std::vector<Nest> nests = NestValues(steps);
+  std::vector<Place> places(nests.size());
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (steps.values[i].constant != nullptr) places[i].home = Home::kConstant;
+  }
+  for (int i = 0; i < steps.inputs; ++i) places[i] = {Home::kInput, i};
+  for (size_t i = 0; i < steps.outputs.size(); ++i)
+    places[steps.outputs[i]] = {Home::kOutput, static_cast<int>(i)};
+
+  const auto roots_of = [&](const Step& step) {
+    std::vector<int> roots = step.Reads();
+    roots.push_back(step.output);
+    for (int& value : roots) value = nests[value].root;
+    return roots;
+  };
+  std::vector<const Step*> last_use(places.size());
+  for (const Step& step : steps.steps) {
+    for (const int root : roots_of(step)) last_use[root] = &step;
+  }
+  Gaps gaps;
+  for (const Step& step : steps.steps) {
+    if (const int root = nests[step.output].root; places[root].home == Home::kNowhere) {
+      places[root] = {Home::kArena, 0, gaps.Take(Elements(steps.values[root].shape))};
+    }
+    for (const int root : roots_of(step)) {
+      if (last_use[root] == &step && places[root].home == Home::kArena)
+        gaps.Give(places[root].offset);
+    }
+  }
+
+  Arena arena = {{}, gaps.end() * kSizeOf<float>};
+  for (const auto& [root, offset, pitch] : nests) {
+    arena.places.push_back(
+        {places[root].home, places[root].index, places[root].offset + offset, pitch});
+  }
+  return arena;
+}
+
+}  // namespace tfops::network

@@ -1,0 +1,35 @@
+// Max and average pooling in float32. As in stock, a maximum passes over a NaN, and is never less
+// than the lowest finite float.
+#ifndef TFOPS_CC_POOL_FORWARD_H_
+#define TFOPS_CC_POOL_FORWARD_H_
+
+#include <cstdint>
+
+#include "cc/base/executor.h"
+#include "cc/pool/problem.h"
+#include "cc/simd/isa.h"
+
+namespace tfops::pool {
+
+struct Forward {
+  Problem problem;
+  bool averages = false;
+  // Otherwise a window skips its padding. With zeros, it may lie wholly there, so that a window of
+  // one pixel just pads the image.
+  bool pads_with_zeros = false;
+};
+
+// A pitch is the distance from one pixel to the next.
+struct ForwardOperands {
+  const float* input;
+  int64_t input_pitch;
+  float* output;
+  int64_t output_pitch;
+};
+
+void Pool(const Forward& forward, const ForwardOperands& operands, simd::Isa isa,
+          Executor& executor);
+
+}  // namespace tfops::pool
+
+#endif  // TFOPS_CC_POOL_FORWARD_H_

@@ -1,0 +1,187 @@
+// Puts an op of swapped/chain.cc in the place of each connected run of layers that has a
+// convolution.
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "cc/tensorflow/graph/chain_roles.h"
+#include "cc/tensorflow/graph/rules.h"
+#include "tensorflow/core/graph/algorithm.h"
+
+namespace tfops::graph {
+namespace {
+
+using Source = std::pair<const Node*, int>;
+
+bool IsLink(Role role) { return role != Role::kNone && role != Role::kWeight; }
+
+// What must hold for a node to run: each predicate's value, and each Merge or feed being alive. One
+// op can stand only for nodes that run or are skipped together.
+using Conditions = std::set<std::pair<Source, int>>;
+
+std::vector<Conditions> FindConditions(const tf::Graph& graph, const std::vector<Node*>& order) {
+  std::vector<Conditions> all(graph.num_node_ids());
+  for (const Node* node : order) {
+    Conditions& own = all[node->id()];
+    if (node->IsMerge() || node->IsExit() || node->IsRecv()) {
+      own = {{{node, 0}, -1}};
+      continue;
+    }
+    for (const tf::Edge* edge : node->in_edges()) {
+      const Node* source = edge->src();
+      own.insert(all[source->id()].begin(), all[source->id()].end());
+      if (!source->IsSwitch() || edge->IsControlEdge()) continue;
+      const Value predicate = InputOf(source, 1);
+      own.insert({{predicate.node, predicate.index}, edge->src_output()});
+    }
+  }
+  return all;
+}
+
+// For each node's id, a number that it shares with the others of its chain, or -1.
+//
+// A node's level counts how often a path to it leaves a chain. No path between two nodes of one
+// level leaves, so to merge them makes no cycle.
+std::vector<int> FindChains(const tf::Graph& graph, const std::vector<Node*>& order,
+                            const std::vector<Role>& roles) {
+  const std::vector<Conditions> conditions = FindConditions(graph, order);
+  const auto can_join = [&](const Node* a, const Node* b) {
+    return IsLink(roles[a->id()]) && IsLink(roles[b->id()]) && OnOneDevice(a, b) &&
+           conditions[a->id()] == conditions[b->id()];
+  };
+  std::vector<int> levels(roles.size());
+  std::vector<int> parents(roles.size());
+  absl::c_iota(parents, 0);
+  const auto root = [&](int id) {
+    while (parents[id] != id) id = parents[id] = parents[parents[id]];
+    return id;
+  };
+  for (const Node* node : order) {
+    int& level = levels[node->id()];
+    for (const tf::Edge* edge : node->in_edges()) {
+      const int source = edge->src()->id();
+      level = std::max(
+          level, levels[source] + (IsLink(roles[source]) && !can_join(edge->src(), node) ? 1 : 0));
+    }
+    for (const tf::Edge* edge : node->in_edges()) {
+      if (can_join(edge->src(), node) && levels[edge->src()->id()] == level)
+        parents[root(edge->src()->id())] = root(node->id());
+    }
+  }
+
+  std::set<int> convolving;
+  for (const Node* node : order) {
+    if (roles[node->id()] == Role::kConvolution) convolving.insert(root(node->id()));
+  }
+  std::vector<int> chains(roles.size(), -1);
+  for (const Node* node : order) {
+    if (convolving.count(root(node->id())) > 0) chains[node->id()] = root(node->id());
+  }
+  return chains;
+}
+
+// A weight that only one chain needs becomes part of it, down to the reading of its variables. A
+// size goes wherever its Reshape went.
+void TakeInWeights(const std::vector<Node*>& order, const std::vector<Role>& roles,
+                   std::vector<int>& chains) {
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    const Role role = roles[(*node)->id()];
+    if (role == Role::kSize) chains[(*node)->id()] = chains[(*(*node)->out_edges().begin())->dst()->id()];
+    if (role != Role::kWeight) continue;
+    std::set<int> readers;
+    for (const tf::Edge* edge : (*node)->out_edges()) {
+      if (edge->dst()->IsOp())
+        readers.insert(OnOneDevice(edge->dst(), *node) ? chains[edge->dst()->id()] : -1);
+    }
+    if (readers.size() == 1 && *readers.begin() >= 0 && CanTakeIn(*node))
+      chains[(*node)->id()] = *readers.begin();
+  }
+}
+
+struct Chain {
+  std::vector<Node*> members;
+  std::vector<std::string> definitions;
+};
+
+void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
+  const std::set<const Node*> inside(chain.members.begin(), chain.members.end());
+  std::map<Source, int> numbers;
+  std::vector<Value> inputs;
+  std::vector<int> weights;
+  for (const Node* member : chain.members) {
+    for (const Value& input : InputsOf(member)) {
+      if (inside.count(input.node) > 0 ||
+          !numbers.emplace(Source(input.node, input.index), inputs.size()).second)
+        continue;
+      const auto id =
+          static_cast<size_t>(input.node->id());  // Past the roles, it is an earlier chain.
+      if (input.dt == tf::DT_RESOURCE || (id < roles.size() && roles[id] == Role::kWeight))
+        weights.push_back(static_cast<int>(inputs.size()));
+      inputs.push_back(input);
+    }
+  }
+
+  std::vector<int> operands;
+  std::vector<int> results;
+  std::vector<Node*> roots;
+  for (Node* member : chain.members) {
+    for (const Value& input : InputsOf(member))
+      operands.push_back(numbers.at({input.node, input.index}));
+    const int number = static_cast<int>(numbers.size());
+    numbers[{member, 0}] = number;
+    const auto leaves = [&](const tf::Edge* edge) {
+      return edge->dst()->IsOp() && inside.count(edge->dst()) == 0;
+    };
+    if (absl::c_none_of(member->out_edges(), leaves)) continue;
+    roots.push_back(member);
+    results.push_back(number);
+  }
+  if (roots.empty()) return;
+
+  // The chain would otherwise wait for itself.
+  for (const Node* member : chain.members) {
+    const std::vector<const tf::Edge*> edges(member->in_edges().begin(), member->in_edges().end());
+    for (const tf::Edge* edge : edges) {
+      if (edge->IsControlEdge() && inside.count(edge->src()) > 0)
+        editor.graph().RemoveControlEdge(edge);
+    }
+  }
+  Node* last = chain.members.back();
+  tf::NodeBuilder builder(editor.NameFor(last, "Chain"), "_TfopsChain");
+  builder.Input(inputs)
+      .Attr("N", static_cast<int>(results.size()))
+      .Attr("members", chain.definitions)
+      .Attr("operands", operands)
+      .Attr("results", results)
+      .Attr("weights", weights);
+  editor.Replace(chain.members, roots, editor.Add(last, builder));
+}
+
+}  // namespace
+
+void ChainLayers(Editor& editor) {
+  std::vector<Node*> order;
+  tf::GetReversePostOrder(editor.graph(), &order, tf::NodeComparatorID(),
+                          [](const tf::Edge& edge) { return !edge.src()->IsNextIteration(); });
+  const std::vector<Role> roles = FindRoles(editor, order);
+  if (!absl::c_linear_search(roles, Role::kConvolution)) return;
+  std::vector<int> numbers = FindChains(editor.graph(), order, roles);
+  TakeInWeights(order, roles, numbers);
+
+  std::map<int, Chain> chains;
+  for (Node* node : order) {
+    if (numbers[node->id()] < 0) continue;
+    Chain& chain = chains[numbers[node->id()]];
+    chain.members.push_back(node);
+    chain.definitions.push_back(MemberDef(node).SerializeAsString());
+  }
+  for (const auto& [number, chain] : chains) {
+    if (editor.status().ok()) Build(editor, chain, roles);
+  }
+}
+
+}  // namespace tfops::graph

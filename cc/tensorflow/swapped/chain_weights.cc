@@ -1,0 +1,78 @@
+#include "cc/tensorflow/swapped/chain_weights.h"
+
+#include <utility>
+
+#include "tensorflow/core/framework/resource_mgr.h"
+#include "tensorflow/core/framework/resource_var.h"
+#include "tensorflow/core/framework/tensor_util.h"
+
+namespace tfops {
+namespace {
+
+std::vector<network::Weight> ViewsOf(const std::vector<tf::Tensor>& tensors) {
+  std::vector<network::Weight> views;
+  views.reserve(tensors.size());
+  for (const tf::Tensor& tensor : tensors)
+    views.push_back({static_cast<const float*>(tensor.data()), ShapeOf(tensor.shape())});
+  return views;
+}
+
+bool SameBuffer(const tf::Tensor& a, const tf::Tensor& b) {
+  return a.data() == b.data() && a.IsSameSize(b);
+}
+
+bool SameBytes(const tf::Tensor& a, const tf::Tensor& b) {
+  return a.IsSameSize(b) && a.tensor_data() == b.tensor_data();
+}
+
+// Returns whether an input's value is other than `held`, and if so puts it in `weight`.
+Result<bool> Refresh(tf::OpKernelContext* context, int index, const tf::Tensor* held,
+                     tf::Tensor* weight) {
+  const tf::Tensor& input = context->input(index);
+  if (input.dtype() != tf::DT_RESOURCE) {
+    if (held != nullptr && (SameBuffer(input, *held) || SameBytes(input, *held))) return false;
+    *weight = input;
+    return true;
+  }
+  tf::core::RefCountPtr<tf::Var> variable;
+  if (input.NumElements() != 1 ||
+      !LookupResource(context, input.flat<tf::ResourceHandle>()(0), &variable).ok()) {
+    return Error("a variable does not exist");
+  }
+  const tf::tf_shared_lock lock(*variable->mu());
+  const tf::Tensor& value = *variable->tensor();
+  if (value.dtype() != tf::DT_FLOAT || !value.IsInitialized())
+    return Error("a variable holds no float32");
+  // After a gather or a scatter, a variable is changed in place, and its readers must copy it.
+  const bool copies = variable->copy_on_read_mode;
+  if (held != nullptr && (copies ? SameBytes(value, *held) : SameBuffer(value, *held)))
+    return false;
+  *weight = copies ? tf::tensor::DeepCopy(value) : value;
+  return true;
+}
+
+}  // namespace
+
+ChainWeights::Loaded::Loaded(const network::Graph& graph, std::vector<tf::Tensor> weights)
+    : tensors(std::move(weights)), network(graph, ViewsOf(tensors), *simd::ActiveIsa()) {}
+
+Result<std::shared_ptr<ChainWeights::Loaded>> ChainWeights::Load(tf::OpKernelContext* context,
+                                                                 const std::vector<int>& inputs,
+                                                                 const network::Graph& graph) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<tf::Tensor> changed;  // Empty until one has.
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    tf::Tensor weight;
+    const Result<bool> differs =
+        Refresh(context, inputs[i], loaded_ != nullptr ? &loaded_->tensors[i] : nullptr, &weight);
+    TFOPS_RETURN_IF_ERROR(differs.status());
+    if (!*differs) continue;
+    if (changed.empty())
+      changed = loaded_ != nullptr ? loaded_->tensors : std::vector<tf::Tensor>(inputs.size());
+    changed[i] = std::move(weight);
+  }
+  if (!changed.empty()) loaded_ = std::make_shared<Loaded>(graph, std::move(changed));
+  return loaded_;
+}
+
+}  // namespace tfops

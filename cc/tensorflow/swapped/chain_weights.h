@@ -1,0 +1,38 @@
+// Keeps a chain's network, with its packed filters, for as long as the weights stay the same.
+//
+// TensorFlow never changes a tensor that someone else holds: a variable that is assigned or trained
+// gets a new buffer. So this holds each weight, and compares buffers.
+#ifndef TFOPS_CC_TENSORFLOW_SWAPPED_CHAIN_WEIGHTS_H_
+#define TFOPS_CC_TENSORFLOW_SWAPPED_CHAIN_WEIGHTS_H_
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "cc/network/network.h"
+#include "cc/tensorflow/adapter.h"
+
+namespace tfops {
+
+class ChainWeights {
+ public:
+  struct Loaded {
+    Loaded(const network::Graph& graph, std::vector<tf::Tensor> weights);
+
+    const std::vector<tf::Tensor> tensors;
+    network::Network network;
+  };
+
+  // Each of `inputs` is a float32 tensor or a variable's handle. Fails if a variable cannot be
+  // read.
+  Result<std::shared_ptr<Loaded>> Load(tf::OpKernelContext* context, const std::vector<int>& inputs,
+                                       const network::Graph& graph);
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<Loaded> loaded_;
+};
+
+}  // namespace tfops
+
+#endif  // TFOPS_CC_TENSORFLOW_SWAPPED_CHAIN_WEIGHTS_H_
