@@ -23,6 +23,7 @@ class OpRun:
     op: str
     seconds: float = 0
     algorithm: str = ""
+    kept_bytes: int = 0  # Of a chain's packed filters.
 
 
 class Left(NamedTuple):
@@ -100,6 +101,8 @@ def _read_thread(events: list[_Event], trace: Trace) -> None:
             if run is None or run_end < event.start:  # Some executors time no op.
                 trace.runs.append(run := OpRun("", ""))
             run.op, run.algorithm = facts["op"], facts.get("algorithm") or ""
+        elif name == "tfops kept" and chain:
+            chain.kept_bytes = int(facts["bytes"])
         elif str(facts.get("tf_function_call")).endswith("-xla"):
             reason = "it is under jit_compile=True and XLA compiles all of it"
             trace.left.append(Left(name, "tf.function", reason))

@@ -29,7 +29,7 @@ class Fuser {
  private:
   bool TakeInProducer(Step& step) {
     if (auto* map = std::get_if<Map>(&step.work)) {
-      return TakeInGate(step, *map) || JoinProducer(step, *map) ||
+      return TakeInGate(step, *map) || TakeInShift(step, *map) || JoinProducer(step, *map) ||
              (Commute(step, *map) && JoinProducer(step, *map));
     }
     Step* producer = SoleProducer(step.inputs[0]);
@@ -97,6 +97,28 @@ class Fuser {
     return false;
   }
 
+  // Grappler reorders a sum of a residual, a convolution and its normalization's shift. This gives
+  // (x + shift) + convolution its shift back.
+  bool TakeInShift(Step& step, Map& map) {
+    if (map.factor.exists() || map.term.shared_by != 1) return false;
+    for (const auto& [a, b] : {std::pair(&step.inputs[0], &map.term.value),
+                               std::pair(&map.term.value, &step.inputs[0])}) {
+      Step* shifter = SoleProducer(*a);
+      Step* other = SoleProducer(*b);
+      if (shifter == nullptr || other == nullptr || !shifter->Is<Map>() ||
+          !other->Is<step::Convolve>())
+        continue;
+      const Map& shift = std::get<Map>(shifter->work);
+      if (shift.factor.exists() || shift.activates() || !IsConstant(shift.term) ||
+          !Fold(std::get<step::Convolve>(other->work), shift))
+        continue;
+      *a = shifter->inputs[0];
+      shifter->output = kNoValue;
+      return true;
+    }
+    return false;
+  }
+
   bool JoinProducer(Step& step, const Map& map) {
     Step* producer = SoleProducer(step.inputs[0]);
     if (producer == nullptr) return false;
@@ -109,17 +131,23 @@ class Fuser {
 
   // Takes a constant factor into the filter, and a constant term into the bias.
   bool Fold(step::Convolve& convolve, const Map& map) {
-    if (!convolve.after.is_copy() || (map.factor.exists() && !IsConstant(map.factor))) return false;
+    Map& after = convolve.after;
+    if (after.factor.exists() || after.activates() ||
+        (map.factor.exists() && !IsConstant(map.factor)))
+      return false;
+    // A residual that has been added lets only a shift pass.
+    if (after.term.exists() && (map.factor.exists() || !IsConstant(map.term))) return false;
     if (const int factor = map.factor.value; factor != kNoValue) {
       convolve.scale = Combine(convolve.scale, factor, std::multiplies<>());
       if (convolve.bias != kNoValue)
         convolve.bias = Combine(convolve.bias, factor, std::multiplies<>());
     }
-    convolve.after = {{}, map.term, map.curve};
     if (IsConstant(map.term)) {
-      convolve.bias =
-          Combine(convolve.bias, std::exchange(convolve.after.term, {}).value, std::plus<>());
+      convolve.bias = Combine(convolve.bias, map.term.value, std::plus<>());
+    } else {
+      after.term = map.term;
     }
+    after.curve = map.curve;
     return true;
   }
 

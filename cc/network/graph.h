@@ -22,6 +22,7 @@ struct Convolution {  // Of an input and a filter.
   conv::Attributes attributes;
   conv::Algorithm algorithm = conv::Algorithm::kAuto;
   bool depthwise = false;  // The filter is then [height, width, channels, multiplier].
+  bool insists = false;    // Otherwise an algorithm that cannot serve it gives way to kAuto.
   Shape cropped = {};      // See CheckBlocks.
 };
 struct Dense {};  // Of a matrix and a filter.

@@ -48,7 +48,7 @@ class Lowering {
     const Result<conv::Problem> problem = MakeProblem(input, sizes, attributes, DType::kFloat32);
     TFOPS_RETURN_IF_ERROR(problem.status());
     TFOPS_RETURN_IF_ERROR(CheckBlocks(*problem, convolution.cropped));
-    return Convolve({*problem, convolution.algorithm, filter}, {x, moved},
+    return Convolve({*problem, convolution.algorithm, convolution.insists, filter}, {x, moved},
                     *OutputShape(input, sizes, attributes));
   }
 
@@ -63,7 +63,7 @@ class Lowering {
     problem.batch = input[0];
     problem.group_inputs = sizes[0];
     problem.group_outputs = sizes[1];
-    return Convolve({problem, conv::Algorithm::kAuto, filter}, {x}, {input[0], sizes[1]});
+    return Convolve({problem, conv::Algorithm::kAuto, false, filter}, {x}, {input[0], sizes[1]});
   }
 
   Result<Tensor> operator()(op::BiasAdd bias_add, const Tensors& inputs) {

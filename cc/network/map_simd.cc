@@ -1,6 +1,8 @@
+#include <type_traits>
+
 #include "cc/conv/epilogue.h"
 #include "cc/network/map_kernel.h"
-#include "cc/simd/exp.h"
+#include "cc/simd/sigmoid.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::network {
@@ -9,30 +11,67 @@ namespace {
 using namespace simd;
 using V = Vec<float>;
 
+// `function` changes an array of vectors.
 template <bool kScales, bool kAdds, typename Function>
 [[gnu::noinline]] void MapRows(const MapBlock& block, Function function) {
-  const auto [rows, columns, x, factor, term, curve, result] = block;
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* xs = x.data + row * x.pitch;
-    const float* factors = kScales ? factor.data + row * factor.pitch : nullptr;
-    const float* terms = kAdds ? term.data + row * term.pitch : nullptr;
-    const auto compute = [&](auto load) __attribute__((always_inline)) {
-      if constexpr (kScales && kAdds) return function(Fma(load(xs), load(factors), load(terms)));
-      if constexpr (kScales) return function(load(xs) * load(factors));
-      if constexpr (kAdds) return function(load(xs) + load(terms));
-      return function(load(xs));
+  const MapBlock b = block;
+  for (int64_t row = 0; row < b.rows; ++row) {
+    const float* xs = b.x.data + row * b.x.pitch;
+    const float* factors = kScales ? b.factor.data + row * b.factor.pitch : nullptr;
+    const float* terms = kAdds ? b.term.data + row * b.term.pitch : nullptr;
+    float* results = b.result.data + row * b.result.pitch;
+    // Takes so many vectors from `first` on, of which each has `lanes`.
+    const auto map = [&](auto count, int64_t first, int64_t lanes) __attribute__((always_inline)) {
+      const bool whole = lanes == kLanes<float>;
+      constexpr int kCount = decltype(count)::value;
+      V values[kCount];
+      TFOPS_UNROLL
+      for (int v = 0; v < kCount; ++v) {
+        const auto load = [&](const float* from) __attribute__((always_inline)) {
+          return whole ? Load(from + first + v * kLanes<float>) : LoadFirst(from + first, lanes);
+        };
+        const V x = load(xs);
+        values[v] = kScales && kAdds ? Fma(x, load(factors), load(terms))
+                    : kScales        ? x * load(factors)
+                    : kAdds          ? x + load(terms)
+                                     : x;
+      }
+      function(values);
+      TFOPS_UNROLL
+      for (int v = 0; v < kCount; ++v) {
+        whole ? Store(values[v], results + first + v * kLanes<float>)
+              : StoreFirst(values[v], results + first, lanes);
+      }
     };
-    float* to = result.data + row * result.pitch;
     int64_t i = 0;
-#pragma GCC unroll 2
-    for (; i + kLanes<float> <= columns; i += kLanes<float>) {
-      Store(compute([i](const float* from) { return Load(from + i); }), to + i);
-    }
-    if (const int64_t rest = columns - i; rest > 0) {
-      StoreFirst(compute([i, rest](const float* from) { return LoadFirst(from + i, rest); }),
-                 to + i, rest);
-    }
+    for (; i + 4 * kLanes<float> <= b.columns; i += 4 * kLanes<float>)
+      map(std::integral_constant<int, 4>(), i, kLanes<float>);
+    for (; i + kLanes<float> <= b.columns; i += kLanes<float>)
+      map(std::integral_constant<int, 1>(), i, kLanes<float>);
+    if (i < b.columns) map(std::integral_constant<int, 1>(), i, (b.columns - i) % kLanes<float>);
   }
+}
+
+template <typename Function>
+TFOPS_INLINE auto Each(Function function) {
+  return [function](auto& values) __attribute__((always_inline)) {
+    TFOPS_UNROLL
+    for (V& value : values) value = function(value);
+  };
+}
+
+// function(x) * sigmoid(x).
+template <typename Function>
+TFOPS_INLINE auto Gated(Function function) {
+  return [function](auto& values) __attribute__((always_inline)) {
+    constexpr int kCount = sizeof(values) / sizeof(V);
+    V divisors[kCount];
+    TFOPS_UNROLL
+    for (int v = 0; v < kCount; ++v) divisors[v] = values[v];
+    InvertedSigmoid(divisors);
+    TFOPS_UNROLL
+    for (int v = 0; v < kCount; ++v) values[v] = function(values[v]) / divisors[v];
+  };
 }
 
 void Apply(const MapBlock& block) {
@@ -48,19 +87,20 @@ void Apply(const MapBlock& block) {
   const float gain = block.curve.gain;
   switch (block.curve.activation) {
     case Activation::kNone:
-      return map([](V x) { return x; });
+      return map(Each([](V x) { return x; }));
     case Activation::kRelu:
-      return map([gain](V x) { return Activate(conv::Activation::kRelu, x) * gain; });
+      return map(Each([gain](V x) { return Activate(conv::Activation::kRelu, x) * gain; }));
     case Activation::kRelu6:
-      return map([gain](V x) { return Activate(conv::Activation::kRelu6, x) * gain; });
+      return map(Each([gain](V x) { return Activate(conv::Activation::kRelu6, x) * gain; }));
     case Activation::kLeakyRelu:
-      return map([slope, gain](V x) { return (x > 0 ? x : x * slope) * gain; });
+      return map(Each([slope, gain](V x) { return (x > 0 ? x : x * slope) * gain; }));
     case Activation::kSigmoid:
-      return map([gain](V x) { return gain / (1 + Exp(-x)); });
+      return map(Gated([gain](V) { return Broadcast(gain); }));
     case Activation::kSwish:
-      return map([gain](V x) { return x * gain / (1 + Exp(-x)); });
+      return map(Gated([gain](V x) { return x * gain; }));
     case Activation::kHardSwish:
-      return map([gain](V x) { return x * (Activate(conv::Activation::kRelu6, x + 3) * gain); });
+      return map(
+          Each([gain](V x) { return x * (Activate(conv::Activation::kRelu6, x + 3) * gain); }));
   }
 }
 

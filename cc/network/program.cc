@@ -20,15 +20,14 @@ std::optional<conv::Activation> AsEpilogue(const Map& map) {
   return map.activates() ? std::nullopt : std::optional(conv::Activation::kNone);
 }
 
-// As conv::Convolve chooses, but an algorithm that is named for a whole network need not suit each
-// layer.
+// It chooses as conv::Convolve does.
 Result<std::unique_ptr<conv::Plan>> PlanFor(const step::Convolve& convolve, const float* filter,
                                             const conv::Machine& machine) {
   const auto plan = [&](Algorithm algorithm) {
     return MakePlan(convolve.problem, conv::Pass::kForward, algorithm, machine);
   };
   if (convolve.algorithm != Algorithm::kAuto) {
-    if (auto named = plan(convolve.algorithm); named.ok()) return named;
+    if (auto named = plan(convolve.algorithm); named.ok() || convolve.insists) return named;
   }
   auto best = plan(Algorithm::kAuto);
   if ((*best)->algorithm() != Algorithm::kWinograd || !LooksDesigned(convolve.problem, filter))
@@ -104,8 +103,10 @@ Status Program::PlanConvolutions(conv::FilterUse filter_use, int threads) {
     use = {filter_use, !convolve->before.is_copy() || !is_dense(step.inputs[0]),
            !epilogue || !is_dense(step.output), true};
     activation = use.result_port ? conv::Activation::kNone : *epilogue;
-    plan = *PlanFor(*convolve, steps_.values[convolve->filter].constant,
-                    {isa_, threads, simd::MachineCaches(), use});
+    auto planned = PlanFor(*convolve, steps_.values[convolve->filter].constant,
+                           {isa_, threads, simd::MachineCaches(), use});
+    TFOPS_RETURN_IF_ERROR(planned.status());
+    plan = *std::move(planned);
     if (plan->algorithm() == Algorithm::kNaive)
       return Error("a convolution has only the naive plan");
     workspace_bytes_ = std::max(workspace_bytes_, plan->workspace_bytes());

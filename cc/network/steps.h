@@ -52,6 +52,7 @@ namespace step {
 struct Convolve {
   conv::Problem problem;
   conv::Algorithm algorithm;
+  bool insists;
   int filter;
   Map before = {};
   int scale = kNoValue;

@@ -1,6 +1,6 @@
 #include "cc/conv/epilogue.h"
 #include "cc/pointwise/kernels.h"
-#include "cc/simd/exp.h"
+#include "cc/simd/sigmoid.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::pointwise {
@@ -61,9 +61,9 @@ void Apply(Op op, const float* first, const float* second, float* result, int64_
     case Op::kRelu6:
       return map([](V x, V) { return conv::Activate(Activation::kRelu6, x); });
     case Op::kSigmoid:
-      return map([](V x, V) { return 1 / (1 + Exp(-x)); });
+      return map([](V x, V) { return 1 / InvertedSigmoid(x); });
     case Op::kSwish:
-      return map([](V x, V) { return x / (1 + Exp(-x)); });
+      return map([](V x, V) { return x / InvertedSigmoid(x); });
     case Op::kReluGradient:
       return map([](V dy, V y) { return dy * Slope(Activation::kRelu, y); });
     case Op::kRelu6Gradient:

@@ -17,6 +17,13 @@ inline void TraceRun(std::string_view op, std::string_view algorithm = "") {
   });
 }
 
+// From a chain that has served a call: the size of its packed filters.
+template <typename CountBytes>
+void TraceKept(CountBytes count) {
+  tsl::profiler::TraceMe::InstantActivity(
+      [&] { return tsl::profiler::TraceMeEncode("tfops kept", {{"bytes", count()}}); });
+}
+
 // From the graph pass, or from a kernel that hands a call back.
 inline void TraceStock(std::string_view node, std::string_view op, std::string_view reason) {
   tsl::profiler::TraceMe::InstantActivity([&] {

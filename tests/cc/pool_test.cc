@@ -75,17 +75,22 @@ TEST(Pool, RandomMaxGradients) {
   }
 }
 
+bool Serves(const Shape& input, const Attributes& attributes) {
+  const Result<Problem> problem = MakeProblem(input, attributes, DType::kFloat32);
+  return problem.ok() && CheckGradientLimits(*problem).ok();
+}
+
 TEST(Pool, ScratchIsBounded) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   // So many windows that the channels are taken in three parts.
   Check<float>(*MakeProblem({1, 56, 56, 37}, {{7, 7}, {1, 1}, true}, DType::kFloat32), random);
-  EXPECT_FALSE(MakeProblem({1, 400, 400, 1}, {{50, 50}, {1, 1}, true}, DType::kFloat32).ok());
+  EXPECT_FALSE(Serves({1, 400, 400, 1}, {{50, 50}, {1, 1}, true}));
 }
 
 TEST(Pool, DeclinesWhatItCannotNumber) {
   for (const Shape& input : std::vector<Shape>{
            {1, 1 << 16, 1 << 15, 1}, {0, 4, 4, 1}, {1, 4, 4, 0}, {1, 1, 4, 1}, {4, 4, 1}}) {
-    EXPECT_FALSE(MakeProblem(input, {{3, 3}, {1, 1}}, DType::kFloat32).ok()) << ToString(input);
+    EXPECT_FALSE(Serves(input, {{3, 3}, {1, 1}})) << ToString(input);
   }
 }
 

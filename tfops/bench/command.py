@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops import _machine
-from tfops.bench import conv, models, movement, odd, shapes
+from tfops.bench import conv, inference, models, movement, odd, shapes
 from tfops.bench.harness import ISA_CAPS, NoCaseMatches, Track
 
 # A suite prints its tables, and returns its figures for JSON.
@@ -25,6 +25,7 @@ SUITES: dict[str, Callable[..., dict[str, Any]]] = {
     "movement": movement.run,
     "models": models.run,
     "models-xla": models.run_compiled,
+    "inference": inference.run,
 }
 _DEFAULT_SUITES = ["conv", "movement"]
 _SUITES_OF_SHAPES = ["conv", "odd", "algorithms", "settings"]  # They also take a list of layers.

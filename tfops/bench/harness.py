@@ -29,11 +29,10 @@ Seconds = dict[str, float]
 # Stock TensorFlow is at its best under one or the other.
 STOCK: tuple[Environment, ...] = ({"TF_ENABLE_ONEDNN_OPTS": "1"}, {"TF_ENABLE_ONEDNN_OPTS": "0"})
 # PyTorch has no caching allocator on the CPU, so it also gets a malloc that keeps freed memory.
+KEPT_PAGES: Environment = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 _THREADS = {"OMP_NUM_THREADS": str(_machine.threads())}
-TORCH: tuple[Environment, ...] = (
-    _THREADS,
-    {**_THREADS, "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)},
-)
+TORCH: tuple[Environment, ...] = (_THREADS, {**_THREADS, **KEPT_PAGES})
+ENABLED: Environment = {"TFOPS_ENABLE": "1"}  # The switch holds for a whole process.
 # What holds tfops, oneDNN (in TensorFlow and PyTorch), PyTorch's own kernels and its MKL to a set.
 ISA_CAPS: dict[str, Environment] = {
     "avx2": {
@@ -45,7 +44,6 @@ ISA_CAPS: dict[str, Environment] = {
 }
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 
-_TURN_SECONDS = 0.04
 _LEAST_CALLS = 3
 # A way that is this many times slower than the best is not behind by noise, and sits out.
 _HOPELESS = 3
@@ -55,6 +53,16 @@ Case = TypeVar("Case")
 
 class NoCaseMatches(Exception):
     """Ends a suite of which nothing was asked for."""
+
+
+class Pace(NamedTuple):
+    """In seconds."""
+
+    turn: float = 0.04
+    rest: float = 0  # After each turn, for threads that spin to fall asleep.
+
+
+_QUICK = Pace()
 
 
 class Rival(NamedTuple):
@@ -89,7 +97,9 @@ class Track(contextlib.ExitStack):
             print(f"[{index}/{len(chosen)}] {name(case)}", file=sys.stderr, flush=True)
             yield case
 
-    def race(self, rivals: Mapping[str, Rival], patience: float = math.inf) -> dict[str, Seconds]:
+    def race(
+        self, rivals: Mapping[str, Rival], patience: float = math.inf, pace: Pace = _QUICK
+    ) -> dict[str, Seconds]:
         """For each rival and task, the median time of a call in its best turn.
 
         A task that TensorFlow refuses in every way is left out. One whose first call takes over
@@ -102,7 +112,8 @@ class Track(contextlib.ExitStack):
             best[label] = self.call(environment, _prepare, label, make, patience, best[label])
         for _ in range(self._rounds):
             for label, environment in lanes:
-                best[label] = self.call(environment, _take_turn, label, best[label])
+                best[label] = self.call(environment, _take_turn, label, best[label], pace.turn)
+                time.sleep(pace.rest)
         for _, environment in lanes:
             self.call(environment, _forget)
         return best
@@ -130,9 +141,9 @@ class _Way:
         self.run = run
         self.turns: list[float] = []
 
-    def take_turn(self) -> float:
+    def take_turn(self, seconds: float) -> float:
         times: list[float] = []
-        while sum(times) < _TURN_SECONDS or (len(times) < _LEAST_CALLS and sum(times) < 1):
+        while sum(times) < seconds or (len(times) < _LEAST_CALLS and sum(times) < 1):
             start = time.perf_counter()
             self.run()
             times.append(time.perf_counter() - start)
@@ -159,10 +170,10 @@ def _prepare(label: str, make: Callable[[], Tasks], patience: float, best: Secon
     return best
 
 
-def _take_turn(label: str, best: Seconds) -> Seconds:
+def _take_turn(label: str, best: Seconds, seconds: float) -> Seconds:
     for way in _prepared[label]:
         if not way.turns or min(way.turns) < _HOPELESS * best[way.task]:
-            best[way.task] = min(way.take_turn(), best.get(way.task, math.inf))
+            best[way.task] = min(way.take_turn(seconds), best.get(way.task, math.inf))
     return best
 
 

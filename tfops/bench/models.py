@@ -10,7 +10,7 @@ import numpy as np
 
 import tfops
 from tfops import _trace
-from tfops.bench.harness import STOCK, Rival, Tasks, Track
+from tfops.bench.harness import ENABLED, STOCK, Rival, Tasks, Track
 from tfops.bench.report import geometric_mean, print_table
 
 _PIXELS = {
@@ -21,7 +21,6 @@ _PIXELS = {
     "MobileNetV2": 160,
     "EfficientNetB0": 160,
 }
-_ENABLED = {"TFOPS_ENABLE": "1"}  # The switch holds for a whole process.
 _BATCH = 8
 _TASKS = ("train", "predict")
 _PROFILED_STEPS = 3
@@ -91,10 +90,10 @@ def run(track: Track) -> dict[str, Any]:
     for name in track.select(_PIXELS, str):
         ours = {
             "accelerate": Rival(functools.partial(_tasks, name, True, False)),
-            "tfops": Rival(functools.partial(_tasks, name, False, False), [_ENABLED]),
+            "tfops": Rival(functools.partial(_tasks, name, False, False), [ENABLED]),
         }
         results[name] = _race(track, name, ours)
-        results[name]["op_shares"] = track.call(_ENABLED, _profile, name)
+        results[name]["op_shares"] = track.call(ENABLED, _profile, name)
         for task, shares in results[name]["op_shares"].items():
             others = {kind: part for kind, part in shares.items() if "Tfops" not in kind}
             listed = [f"{kind} {part:.0%}" for kind, part in others.items()][:_LISTED_OPS]

@@ -150,7 +150,7 @@ Result<Convolution> ReadConvolution(Node* node) {
   return convolution;
 }
 
-bool SwapConvolutions(Editor& editor) {
+void SwapConvolutions(Editor& editor) {
   bool swapped = false;
   editor.ForEachNode([&](Node* node) {
     if (!IsConvolution(node) || !editor.MayChange(node)) return;
@@ -164,7 +164,6 @@ bool SwapConvolutions(Editor& editor) {
     swapped = true;
   });
   if (swapped) RemoveUnreadCopies(editor);
-  return swapped;
 }
 
 }  // namespace tfops::graph

@@ -4,10 +4,12 @@
 // It runs late: after Grappler, which thus sees and optimizes the stock graph, and after a
 // session's feeds and fetches have become nodes, so that no tensor is wanted without an edge to
 // show it. Only oneDNN's pass is still to come.
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "cc/simd/isa.h"
 #include "cc/tensorflow/graph/rules.h"
 #include "cc/tensorflow/graph/switch.h"
@@ -75,17 +77,26 @@ bool RewriteBodies(Editor& editor) {
   return changed;
 }
 
+bool HasOurConvolution(const tf::Graph& graph) {
+  const auto nodes = graph.op_nodes();
+  return std::any_of(nodes.begin(), nodes.end(), [](const Node* node) {
+    return absl::StartsWith(node->type_string(), "_TfopsConv") ||
+           absl::StartsWith(node->type_string(), "Tfops>GemmConv");
+  });
+}
+
 // Returns whether anything changed.
 bool Rewrite(Editor& editor) {
   const int ids = editor.graph().num_node_ids();
   InlineKerasCalls(editor);
   SplitFusedConvolutions(editor);
+  SwapConvolutions(editor);
   // Elementwise ops are fused for the sake of normalization, which comes with convolutions.
-  if (SwapConvolutions(editor)) {
-    tf::FixupSourceAndSinkEdges(&editor.graph());
-    ChainLayers(editor);
-    tf::FixupSourceAndSinkEdges(&editor.graph());
-    FusePointwise(editor);
+  if (HasOurConvolution(editor.graph())) {
+    for (const auto rule : {ChainLayers, FusePointwise}) {
+      tf::FixupSourceAndSinkEdges(&editor.graph());
+      rule(editor);
+    }
   }
   SwapMovement(editor);
   SwapPooling(editor);

@@ -14,9 +14,8 @@ void InlineKerasCalls(Editor& editor);
 // Takes apart the convolutions that Grappler has fused with their neighbours.
 void SplitFusedConvolutions(Editor& editor);
 
-// With the padding or the space-to-batch round each, and the bias and activation behind it. Returns
-// whether there was any.
-bool SwapConvolutions(Editor& editor);
+// With the padding or the space-to-batch round each, and the bias and activation behind it.
+void SwapConvolutions(Editor& editor);
 
 // Makes one op of each run of layers whose weights the graph does not train.
 void ChainLayers(Editor& editor);

@@ -81,6 +81,7 @@ class Chain final : public tf::OpKernel {
         TraceRun(OpOf(step.kind), Name(step.algorithm));
     };
     OP_REQUIRES_OK(context, host.Explain((*program)->Run(inputs, outputs, host, observe)));
+    TraceKept([&] { return (*loaded)->network.CountPackedBytes(); });
   }
 
  private:

@@ -38,14 +38,14 @@ class Attributes {
   const tf::NodeDef& node_;
 };
 
-Links Convolution(const Attributes& attributes) {
+Links Convolution(const Attributes& attributes, bool is_swapped) {
   ConvOptions options;
   if (!ReadConvOptions(&attributes, conv::Pass::kForward, &options).ok() ||
       options.algorithm == conv::Algorithm::kNaive)
     return {};
   Links links = {
       {op::Convolution{options.attributes, options.algorithm, attributes.Or("depthwise", false),
-                       attributes.Or("cropped", Shape())},
+                       !is_swapped, attributes.Or("cropped", Shape())},
        {0, 1}}};
   if (attributes.Or("num_bias", 0) > 1) return {};
   if (attributes.Or("num_bias", 0) == 1)
@@ -148,7 +148,8 @@ std::vector<Link> LinksOf(const tf::NodeDef& node) {
   const Attributes attributes(node);
   if (node.attr().contains(kIntegersAttr))
     return Rearrangement(name, attributes, attributes.Or(kIntegersAttr, Shape()));
-  if (name == "_TfopsConv" || name == "Tfops>GemmConv") return Convolution(attributes);
+  if (name == "_TfopsConv" || name == "Tfops>GemmConv")
+    return Convolution(attributes, name == "_TfopsConv");
   if (name == "MatMul" || name == "_FusedMatMul") return Dense(attributes);
   if (name == "MaxPool" || name == "AvgPool") return Pool(attributes, name == "AvgPool");
   if (name == "BiasAdd") return {{op::BiasAdd{attributes.layout()}, {0, 1}}};

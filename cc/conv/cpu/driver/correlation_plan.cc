@@ -1,10 +1,12 @@
 #include "cc/conv/cpu/driver/correlation_plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 #include <vector>
 
 #include "cc/base/workspace.h"
+#include "cc/conv/cpu/cost.h"
 #include "cc/conv/cpu/driver/packed_filter.h"
 
 namespace tfops::conv {
@@ -30,7 +32,7 @@ class CorrelationPlan final : public Plan {
       : problem_(problem),
         pass_(pass),
         threads_(machine.threads),
-        filter_use_(machine.use.filter),
+        use_(machine.use),
         correlator_(std::move(correlator)),
         blocking_(correlator_->blocking()),
         channels_(AsRead(), pass),
@@ -58,19 +60,11 @@ class CorrelationPlan final : public Plan {
         return Error("one pixel's sum is too long for its workspace");
       }
     }
-    // Cutting pixels costs little, but each cut of the channels stages the sources once more.
-    while (!FillsThreads(tasks(), threads_, 12) && pixels > blocking_.least_pixels) {
-      pixels = std::max(pixels * 3 / 4, blocking_.least_pixels);
-      Cut(pixels);
-    }
-    while (!FillsThreads(tasks(), threads_, 2) && task_chunks_ > 1) {
-      task_chunks_ = EvenPart(filter_.chunks(), task_chunks_ - 1);
-      Cut(pixels);
-    }
+    use_.threads_are_awake ? CutEvenly(pixels) : CutFinely(pixels);
 
     // With few bundles, packing twice costs less than a trip through memory and a barrier.
     const int64_t room = WorkspaceLimit(problem_, 1) - scratch_.bytes;
-    shares_filter_ = filter_use_ == FilterUse::kOnce && most_bundles_ > 2 &&
+    shares_filter_ = use_.filter == FilterUse::kOnce && most_bundles_ > 2 &&
                      packed_bytes() <= std::min(blocking_.most_shared_bytes, room);
     WorkspaceLayout layout;
     shared_filter_ = layout.Reserve<T>(shares_filter_ ? filter_.elements() : 0);
@@ -146,6 +140,7 @@ class CorrelationPlan final : public Plan {
     Slot<T> bias;
     Slot<T> piece;
     Slot<std::byte> correlator;
+    int64_t target_pixels = 0;
     int64_t target_bytes = 0;
     int64_t bytes = 0;
   };
@@ -196,8 +191,56 @@ class CorrelationPlan final : public Plan {
     scratch_.bias = layout.Reserve<T>(targets + kStagingSlack);
     scratch_.piece = layout.Reserve<T>(filter_.most_piece_elements());
     scratch_.correlator = layout.Reserve<std::byte>(correlator_bytes);
+    scratch_.target_pixels = target_pixels;
     scratch_.target_bytes = (staged_targets + targets) * kSizeOf<T>;
     scratch_.bytes = layout.bytes();
+  }
+
+  // A thread that has to be woken starts late, so there are many tasks for the others to take over.
+  // Cutting pixels costs little, but each cut of the channels stages the sources once more.
+  void CutFinely(int64_t pixels) {
+    while (!FillsThreads(tasks(), threads_, 12) && pixels > blocking_.least_pixels) {
+      pixels = std::max(pixels * 3 / 4, blocking_.least_pixels);
+      Cut(pixels);
+    }
+    while (!FillsThreads(tasks(), threads_, 2) && task_chunks_ > 1) {
+      task_chunks_ = EvenPart(filter_.chunks(), task_chunks_ - 1);
+      Cut(pixels);
+    }
+  }
+
+  // Threads that are awake start together, so this looks for the cut with which they finish first.
+  void CutEvenly(int64_t most_pixels) {
+    const int64_t most_chunks = task_chunks_;
+    double least_time = INFINITY;
+    std::pair best(most_pixels, most_chunks);
+    for (int64_t pixels = most_pixels; pixels >= 2 * blocking_.filter_pixels;
+         pixels = pixels * 7 / 8) {
+      Cut(pixels);
+      for (task_chunks_ = most_chunks; task_chunks_ > 0; task_chunks_ = task_chunks_ * 7 / 8) {
+        task_chunks_ = EvenPart(filter_.chunks(), task_chunks_);
+        if (const double time = EstimateTime(); time < least_time) {
+          least_time = time;
+          best = {pixels, task_chunks_};
+        }
+      }
+    }
+    task_chunks_ = best.second;
+    Cut(best.first);
+  }
+
+  // In units of one channel of one target.
+  double EstimateTime() const {
+    // A few tasks take as long as the largest. Among many, the smaller ones make up for that.
+    const double pixels = tasks() < 4 * int64_t{threads_}
+                              ? Times(scratch_.target_pixels)
+                              : Targets(problem_, pass_) / Times(most_bundles_);
+    const int64_t channels = std::min(task_chunks_ * blocking_.targets, channels_.targets);
+    // Each task fetches its sources, or stages them, in the time of so many channels.
+    const int64_t for_sources = sources_.native() && problem_.taps() == 1 ? 8 : 24;
+    const double task = (pixels + Times(blocking_.filter_pixels)) * Times(channels + for_sources);
+    // No two threads are quite as fast as each other, which smaller tasks make up for.
+    return task * (Times(CeilDiv(tasks(), threads_)) + (threads_ > 1 ? 0.1 : 0));
   }
 
   // Phases vary fastest after channels: they read the same sources, and share the targets' pages.
@@ -339,7 +382,7 @@ class CorrelationPlan final : public Plan {
   Problem problem_;
   Pass pass_;
   int threads_;
-  FilterUse filter_use_;
+  Use use_;
   std::unique_ptr<Correlator<T>> correlator_;
   CorrelationBlocking blocking_;
   Channels channels_;

@@ -29,8 +29,10 @@ struct CorrelationBlocking {
   Point granule = {1, 1, 1};
   int64_t pixels;        // In a bundle.
   int64_t least_pixels;  // To fill more threads than this allows, the driver splits channels.
-  int64_t groups;        // In a block.
-  int64_t targets;       // In a chunk.
+  // As many as take about as long as what each bundle loses in fetching a kept filter.
+  int64_t filter_pixels = 8;
+  int64_t groups;   // In a block.
+  int64_t targets;  // In a chunk.
   // Source channels that are staged at once. If that is not all of them, the block has one group,
   // and a task is several calls of Correlate, each adding to the targets of the last.
   int64_t sources = kMaxElements;

@@ -30,7 +30,8 @@ class GemmCorrelator final : public Correlator<T> {
       : kernels_(simd::KernelsFor<GemmKernels<T>>(machine.isa)),
         caches_(machine.caches),
         paired_(SumsPairs(problem, pass, machine.isa)),
-        in_place_(machine.use.filter == FilterUse::kOnce && ReadsFilterInPlace(problem, pass)),
+        kept_(machine.use.filter != FilterUse::kOnce),
+        in_place_(!kept_ && ReadsFilterInPlace(problem, pass)),
         channels_(paired_ ? WithPairedSources(problem, pass) : problem, pass),
         groups_(
             channels_.GroupsWithin(std::min(kBlockChannels, kMostWindowElements / problem.taps()))),
@@ -40,7 +41,8 @@ class GemmCorrelator final : public Correlator<T> {
                                 channels_.sources)),
         panel_(ChoosePanelWidth(kernels_, channels_.targets)),
         chunk_(groups_ > 1 ? RoundUp(channels_.targets, panel_)
-                           : EvenPart(channels_.targets, kChunkTargets, panel_)) {}
+                           : EvenPart(channels_.targets, kept_ ? kKeptChunkTargets : kChunkTargets,
+                                      panel_)) {}
 
   CorrelationBlocking blocking() const override {
     CorrelationBlocking blocking;
@@ -136,6 +138,10 @@ class GemmCorrelator final : public Correlator<T> {
           gemm.b_step = panel_;
           gemm.b_pitch = depth.size() * panel_;
         }
+        if (kept_ && task.unpacked == nullptr &&
+            (targets.end < block.targets.end || depth.end < terms)) {
+          StreamNextPiece(task, gemm, targets, first_slice + slice);
+        }
         for (int64_t group = 0; group < block.groups.size();
              ++group, gemm.b += chunk_ * depth.size()) {
           gemm.a_offset = group * channels_.sources;
@@ -150,6 +156,9 @@ class GemmCorrelator final : public Correlator<T> {
  private:
   // NC. A piece of the filter, KC x NC, takes a quarter of a 512 KiB L2.
   static constexpr int64_t kChunkTargets = 128;
+  // A kept filter has been packed already, so narrow chunks cost nothing, and share out more
+  // evenly.
+  static constexpr int64_t kKeptChunkTargets = 32;
   // A block of source channels has about this many terms, so a bundle's sources fit in scratch.
   static constexpr int64_t kStagedTerms = 8 * kKiB;
 
@@ -179,6 +188,16 @@ class GemmCorrelator final : public Correlator<T> {
     }
   }
 
+  // A kept filter comes from memory, so each piece is fetched while the one before is multiplied.
+  void StreamNextPiece(const CorrelationTask<T>& task, const Gemm<T>& gemm, Range targets,
+                       int64_t slice) const {
+    const bool wraps = targets.end == task.block.targets.end;
+    const int64_t first = wraps ? task.block.targets.begin : targets.end;
+    task.lookahead.Stream(task.filter({first, first + 1}, wraps ? slice + 1 : slice),
+                          PieceElements(task.bundles.phase()) * kSizeOf<T>,
+                          kernels_.Tiles(gemm) * gemm.stretch_count * task.block.groups.size());
+  }
+
   void PackRows(const FilterReader<T>& filter, int64_t tap, int64_t group, Range sources,
                 Range targets, T* to) const {
     if (!paired_) return filter.Read(tap, group, sources, targets, to, panel_);
@@ -205,6 +224,7 @@ class GemmCorrelator final : public Correlator<T> {
   const GemmKernels<T>& kernels_;
   simd::Caches caches_;
   bool paired_;
+  bool kept_;
   bool in_place_;
   Channels channels_;
   int64_t groups_;   // In a block,

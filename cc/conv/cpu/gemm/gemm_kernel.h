@@ -83,6 +83,11 @@ struct GemmKernels {
   void (*multiply_pairs)(const Gemm<T>&) = nullptr;
   void (*pair)(const T* first, const T* second, T* words, int64_t count) = nullptr;
 
+  // About how many tiles a product takes.
+  int64_t Tiles(const Gemm<T>& gemm) const {
+    return CeilDiv(gemm.rows, 6) * CeilDiv(gemm.columns, best_panel * vector_lanes);
+  }
+
   template <simd::Isa>
   static const GemmKernels& For();
 };

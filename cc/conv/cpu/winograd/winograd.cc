@@ -69,6 +69,9 @@ constexpr Cut kSmallFilterCut = {36, 18, 64, 64};
 // A large one would come from memory, which is slower than transforming it again. So each task does
 // that, in pieces small enough for L2, and spreads the cost over more tiles.
 constexpr Cut kLargeFilterCut = {72, 72, 32, 32};
+// If the caller keeps it, it does come from memory, and two pieces share L2 as one follows the
+// other.
+constexpr Cut kLargeKeptFilterCut = {144, 72, 64, 16};
 
 template <typename T>
 class WinogradCorrelator final : public Correlator<T> {
@@ -76,6 +79,7 @@ class WinogradCorrelator final : public Correlator<T> {
   WinogradCorrelator(const Problem& problem, Pass pass, const Machine& machine, int variant)
       : kernels_(simd::KernelsFor<GemmKernels<T>>(machine.isa)),
         transforms_(simd::KernelsFor<WinogradKernels<T>>(machine.isa).variants[variant]),
+        kept_(machine.use.filter != FilterUse::kOnce),
         channels_(problem, pass),
         groups_(channels_.GroupsWithin(kBlockChannels)),
         panel_(ChoosePanelWidth(kernels_, channels_.targets)) {
@@ -95,6 +99,7 @@ class WinogradCorrelator final : public Correlator<T> {
     blocking.staging = Staging::kClipped;
     blocking.pixels = cut().tiles * m * m;
     blocking.least_pixels = cut().least_tiles * m * m;
+    blocking.filter_pixels = (small_ ? 4 : 8) * m * m;
     blocking.groups = groups_;
     blocking.targets = chunk_;
     blocking.most_shared_bytes = small_ ? 2 * kSmallFilterBytes : 0;
@@ -181,6 +186,13 @@ class WinogradCorrelator final : public Correlator<T> {
         const T* piece = task.filter(targets, source / slice_);
         if (task.unpacked != nullptr) {
           AnticipateNextPiece(task, first / chunk_ * slices + source / slice_ + 1);
+        } else if (kept_ &&
+                   (source + slice_ < channels_.sources || targets.end < block.targets.end)) {
+          // Pieces lie in the order of their use.
+          const int64_t elements = PieceElements(task.bundles.phase());
+          task.lookahead.Stream(
+              piece + elements, elements * kSizeOf<T>,
+              kernels_.Tiles(gemm) * transforms_.positions() * block.groups.size());
         }
         for (int64_t position = 0; position < transforms_.positions(); ++position) {
           for (int64_t group = 0; group < block.groups.size(); ++group) {
@@ -216,7 +228,9 @@ class WinogradCorrelator final : public Correlator<T> {
     Slot<T*> c;
   };
 
-  const Cut& cut() const { return small_ ? kSmallFilterCut : kLargeFilterCut; }
+  const Cut& cut() const {
+    return small_ ? kSmallFilterCut : kept_ ? kLargeKeptFilterCut : kLargeFilterCut;
+  }
 
   // Pieces are numbered in the order of their use.
   void AnticipateNextPiece(const CorrelationTask<T>& task, int64_t piece) const {
@@ -243,6 +257,7 @@ class WinogradCorrelator final : public Correlator<T> {
 
   const GemmKernels<T>& kernels_;
   const WinogradTransforms<T>& transforms_;
+  bool kept_;
   Channels channels_;
   int64_t groups_;
   int64_t panel_;
