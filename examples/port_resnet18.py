@@ -10,6 +10,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import tensorflow as tf
 import torch
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
@@ -103,7 +104,11 @@ def main() -> None:
 
     images = prepare(photograph)
     weights = load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
-    logits, expected = np.asarray(port(weights)(images)), in_pytorch(weights, images)
+    model, expected = port(weights), in_pytorch(weights, images)
+    tfops.testing.assert_close(model(images), expected, atol=TOLERANCE, rtol=0)
+    # The fast way to serve it.
+    with tfops.enable():
+        logits = tf.function(model)(images).numpy()
     probabilities = np.asarray(keras.ops.softmax(logits[0]))
     for index in np.argsort(-probabilities)[:3]:
         print(f"ImageNet class {index}: {probabilities[index]:.1%}")

@@ -31,7 +31,6 @@ _KINDS = {
     "input gradient": r"(Depthwise)?(Gemm)?Conv.*(BackpropInput|GradInput).*",
     "filter gradient": r"(Depthwise)?(Gemm)?Conv.*(BackpropFilter|GradFilter).*",
     "convolution": r"(Pad.*)?(Depthwise|Gemm)?Conv([23][dD].*)?",
-    "pooling": r"(Max|Avg)?Pool",
     "gather": r"(Resource)?Gather(V2)?",
     "elementwise": r"Pointwise|Add(V2|N)?|BiasAdd(Grad)?|Sub|Mul|RealDiv|Square(dDifference)?"
     r"|Relu6?(Grad)?|Cast|Sigmoid|Swish|BroadcastTo|Tile|Sum|Mean",

@@ -1,36 +1,34 @@
-// Memory that the core owns, such as a packed filter that outlives a call.
+// Memory that the core owns, such as packed filters that outlive a call. A large block comes
+// straight from the operating system, in huge pages if it has them, and goes straight back.
 #ifndef TFOPS_CC_BASE_MEMORY_BLOCK_H_
 #define TFOPS_CC_BASE_MEMORY_BLOCK_H_
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
-#include <memory>
 
-#include "cc/base/integer.h"
 #include "cc/base/status.h"
 
 namespace tfops {
 
 class MemoryBlock {
  public:
-  // Drops what it held. The new bytes are aligned to a cache line, and may hold anything.
-  Status Allocate(int64_t bytes) {
-    data_.reset(std::aligned_alloc(kCacheLineBytes, RoundUp(bytes + 1, kCacheLineBytes)));
-    bytes_ = data_ != nullptr ? bytes : 0;
-    return data_ != nullptr ? Status() : Error("no memory for ", bytes, " bytes");
-  }
+  MemoryBlock() = default;
+  MemoryBlock(const MemoryBlock&) = delete;
+  MemoryBlock& operator=(const MemoryBlock&) = delete;
+  ~MemoryBlock() { Free(); }
 
-  std::byte* data() const { return static_cast<std::byte*>(data_.get()); }
-  float* floats() const { return static_cast<float*>(data_.get()); }
+  // Makes it at least this large. The bytes are aligned to a cache line, and may then hold
+  // anything.
+  Status Reserve(int64_t bytes);
+
+  std::byte* data() const { return data_; }
+  float* floats() const { return reinterpret_cast<float*>(data_); }
   int64_t bytes() const { return bytes_; }
 
  private:
-  struct Free {
-    void operator()(void* data) const { std::free(data); }
-  };
+  void Free();
 
-  std::unique_ptr<void, Free> data_;
+  std::byte* data_ = nullptr;
   int64_t bytes_ = 0;
 };
 

@@ -67,7 +67,7 @@ Team::~Team() {
 }
 
 Result<std::byte*> Team::Workspace(int64_t bytes) {
-  if (bytes > workspace_.bytes()) TFOPS_RETURN_IF_ERROR(workspace_.Allocate(bytes));
+  TFOPS_RETURN_IF_ERROR(workspace_.Reserve(bytes));
   return workspace_.data();
 }
 

@@ -1,7 +1,10 @@
-// Packs the filters of a network, and lets the programs for different shapes share them.
+// Packs the filters of a network, and lets the programs for different shapes share them. Those that
+// are packed together lie in one block, which is large enough for huge pages where they alone are
+// not.
 #ifndef TFOPS_CC_NETWORK_FILTER_STORE_H_
 #define TFOPS_CC_NETWORK_FILTER_STORE_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -14,23 +17,24 @@
 
 namespace tfops::network {
 
-// A packed filter lasts as long as a program holds it. For one thread at a time.
+// A block lasts as long as a program holds any of its filters. For one thread at a time.
 class FilterStore {
  public:
-  using Filter = std::shared_ptr<const MemoryBlock>;
+  using Filter = std::shared_ptr<const std::byte>;
 
-  // Takes a step that is a Convolve.
-  Result<Filter> Get(const Steps& steps, const Step& step, const conv::Plan& plan, simd::Isa isa,
-                     Executor& executor);
+  // Takes and returns one for each step, null unless that is a Convolve.
+  Result<std::vector<Filter>> Get(const Steps& steps, const std::vector<const conv::Plan*>& plans,
+                                  simd::Isa isa, Executor& executor);
 
-  // Of the filters that are still held. It forgets the others.
+  // Of the blocks that are still held. It forgets the others.
   int64_t CountBytes();
 
  private:
   // The node, the plan's packing, and the bits of the scale.
   using Key = std::tuple<int, std::vector<int64_t>, std::vector<uint32_t>>;
 
-  std::map<Key, std::weak_ptr<const MemoryBlock>> filters_;
+  std::map<Key, std::weak_ptr<const std::byte>> filters_;
+  std::vector<std::weak_ptr<const MemoryBlock>> blocks_;
 };
 
 }  // namespace tfops::network

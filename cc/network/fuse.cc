@@ -85,13 +85,22 @@ class Fuser {
     for (const auto& [x, gate] : {std::pair(step.inputs[0], map.factor.value),
                                   std::pair(map.factor.value, step.inputs[0])}) {
       Step* producer = SoleProducer(gate);
-      if (producer == nullptr || !producer->Is<Map>() || producer->inputs[0] != x) continue;
+      if (producer == nullptr || !producer->Is<Map>()) continue;
       const auto [factor, term, curve] = std::get<Map>(producer->work);
       const bool is_swish = curve.activation == Activation::kSigmoid && !term.exists();
       const bool is_hard = curve.activation == Activation::kRelu6 && UniformOf(term) == 3.0f;
       if (factor.exists() || !(is_swish || is_hard)) continue;
-      map = {{}, {}, {is_swish ? Activation::kSwish : Activation::kHardSwish, 0, curve.gain}};
-      --reads_[x];
+      Map gated = {{}, {}, {is_swish ? Activation::kSwish : Activation::kHardSwish, 0, curve.gain}};
+      const int source = producer->inputs[0];
+      if (x != source) {  // Grappler may have moved the gate's gain to x.
+        Step* scaler = SoleProducer(x);
+        if (scaler == nullptr || !scaler->Is<Map>() || scaler->inputs[0] != source ||
+            !Extend(gated, std::get<Map>(scaler->work)))
+          continue;
+        scaler->output = kNoValue;
+      }
+      map = gated;
+      --reads_[source];
       return ReadThrough(step, *producer);
     }
     return false;

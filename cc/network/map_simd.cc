@@ -1,6 +1,6 @@
 #include <type_traits>
 
-#include "cc/conv/epilogue.h"
+#include "cc/conv/cpu/epilogue_simd.h"
 #include "cc/network/map_kernel.h"
 #include "cc/simd/sigmoid.h"
 #include "cc/simd/vec.h"
@@ -89,9 +89,9 @@ void Apply(const MapBlock& block) {
     case Activation::kNone:
       return map(Each([](V x) { return x; }));
     case Activation::kRelu:
-      return map(Each([gain](V x) { return Activate(conv::Activation::kRelu, x) * gain; }));
+      return map(Each([gain](V x) { return Activate<conv::Activation::kRelu>(x) * gain; }));
     case Activation::kRelu6:
-      return map(Each([gain](V x) { return Activate(conv::Activation::kRelu6, x) * gain; }));
+      return map(Each([gain](V x) { return Activate<conv::Activation::kRelu6>(x) * gain; }));
     case Activation::kLeakyRelu:
       return map(Each([slope, gain](V x) { return (x > 0 ? x : x * slope) * gain; }));
     case Activation::kSigmoid:
@@ -100,7 +100,7 @@ void Apply(const MapBlock& block) {
       return map(Gated([gain](V x) { return x * gain; }));
     case Activation::kHardSwish:
       return map(
-          Each([gain](V x) { return x * (Activate(conv::Activation::kRelu6, x + 3) * gain); }));
+          Each([gain](V x) { return x * (Activate<conv::Activation::kRelu6>(x + 3) * gain); }));
   }
 }
 

@@ -26,9 +26,15 @@ Result<std::shared_ptr<const Program>> Network::ProgramFor(const std::vector<Sha
     return found->program;
   }
   entries_.push_front({inputs, executor.threads(), Make(inputs, executor)});
-  while (entries_.size() > 1 && (filters_.CountBytes() > Program::FilterBudget(weight_bytes_) ||
-                                 entries_.size() > kMostPrograms)) {
-    entries_.pop_back();
+  if (entries_.size() > kMostPrograms) entries_.pop_back();
+  const auto is_too_large = [&] {
+    return filters_.CountBytes() > Program::FilterBudget(weight_bytes_);
+  };
+  while (is_too_large() && entries_.size() > 1) entries_.pop_back();
+  if (is_too_large()) {  // It shares blocks that are full of other programs' filters.
+    entries_.clear();
+    filters_ = {};
+    entries_.push_front({inputs, executor.threads(), Make(inputs, executor)});
   }
   return entries_.front().program;
 }

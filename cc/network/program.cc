@@ -61,7 +61,8 @@ Result<std::shared_ptr<const Program>> Program::Make(Steps steps, int64_t weight
     TFOPS_RETURN_IF_ERROR(program->PlanConvolutions(use, executor.threads() / program->runners_));
     int64_t bytes = 0;
     for (const Convolution& convolution : program->convolutions_) {
-      if (convolution.plan != nullptr) bytes += convolution.plan->packed_bytes();
+      if (convolution.plan != nullptr)
+        bytes += RoundUp(convolution.plan->packed_bytes(), kCacheLineBytes);
     }
     if (bytes > FilterBudget(weight_bytes)) continue;
     TFOPS_RETURN_IF_ERROR(program->PackFilters(filters, executor));
@@ -114,15 +115,13 @@ Status Program::PlanConvolutions(conv::FilterUse filter_use, int threads) {
   return {};
 }
 
-Status Program::PackFilters(FilterStore& filters, Executor& executor) {
-  for (size_t i = 0; i < convolutions_.size(); ++i) {
-    Convolution& convolution = convolutions_[i];
-    if (convolution.plan == nullptr) continue;
-    const Result<FilterStore::Filter> filter =
-        filters.Get(steps_, steps_.steps[i], *convolution.plan, isa_, executor);
-    TFOPS_RETURN_IF_ERROR(filter.status());
-    convolution.filter = *filter;
-  }
+Status Program::PackFilters(FilterStore& store, Executor& executor) {
+  std::vector<const conv::Plan*> plans;
+  plans.reserve(convolutions_.size());
+  for (const Convolution& convolution : convolutions_) plans.push_back(convolution.plan.get());
+  const Result<std::vector<FilterStore::Filter>> filters = store.Get(steps_, plans, isa_, executor);
+  TFOPS_RETURN_IF_ERROR(filters.status());
+  for (size_t i = 0; i < plans.size(); ++i) convolutions_[i].filter = (*filters)[i];
   return {};
 }
 

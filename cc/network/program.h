@@ -17,7 +17,7 @@ namespace tfops::network {
 
 // What a profiler is told of a step.
 struct StepInfo {
-  enum class Kind : uint8_t { kConvolution, kPointwise, kPool, kTranspose };
+  enum class Kind : uint8_t { kConvolution, kPointwise, kMaxPool, kAveragePool, kTranspose };
 
   int node;
   Kind kind;
@@ -59,7 +59,7 @@ class Program {
 
   void CutBatch(int64_t weight_bytes);
   Status PlanConvolutions(conv::FilterUse filter_use, int threads);
-  Status PackFilters(FilterStore& filters, Executor& executor);
+  Status PackFilters(FilterStore& store, Executor& executor);
   void DropUnreadConstants();
 
   simd::Isa isa_ = simd::Isa::kGeneric;

@@ -37,10 +37,10 @@ class Program::Runner {
     using Kind = StepInfo::Kind;
     if (convolution_->plan != nullptr)
       return {step_->node, Kind::kConvolution, convolution_->plan->algorithm()};
-    const Kind kind = step_->Is<pool::Forward>()     ? Kind::kPool
-                      : step_->Is<layout::Problem>() ? Kind::kTranspose
-                                                     : Kind::kPointwise;
-    return {step_->node, kind, {}};
+    if (const auto* pool = std::get_if<pool::Forward>(&step_->work)) {
+      return {step_->node, pool->averages ? Kind::kAveragePool : Kind::kMaxPool, {}};
+    }
+    return {step_->node, step_->Is<layout::Problem>() ? Kind::kTranspose : Kind::kPointwise, {}};
   }
 
   void Do(const step::Convolve& convolve) {
@@ -50,7 +50,7 @@ class Program::Runner {
                                nullptr,
                                Output().data,
                                {Read(convolve.bias).data, convolution_->activation},
-                               convolution_->filter->data()};
+                               convolution_->filter.get()};
     if (convolution_->use.input_port) operands.first = static_cast<const conv::Port*>(&before);
     if (convolution_->use.result_port) operands.result = static_cast<conv::Port*>(&after);
     convolution_->plan->Run(operands, memory_.arena + program_.arena_.bytes, team_);

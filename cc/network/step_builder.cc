@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "cc/base/memory_block.h"
 #include "cc/base/team.h"
 #include "cc/layout/convert.h"
 #include "cc/pointwise/evaluate.h"
@@ -63,7 +64,7 @@ int StepBuilder::Elementwise(Op op, int first, int second, const Shape& result) 
 
 float* StepBuilder::NewConstant(const Shape& shape) {
   const auto block = std::make_shared<MemoryBlock>();
-  if (status_.ok()) status_ = block->Allocate(Elements(shape) * kSizeOf<float>);
+  if (status_.ok()) status_ = block->Reserve(Elements(shape) * kSizeOf<float>);
   steps_.Add({shape, block->floats(), block});
   return block->floats();
 }

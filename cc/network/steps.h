@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "cc/base/memory_block.h"
+#include "cc/base/integer.h"
 #include "cc/network/curve.h"
 #include "cc/network/graph.h"
 #include "cc/pool/forward.h"

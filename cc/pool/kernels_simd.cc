@@ -41,7 +41,7 @@ TFOPS_INLINE void PoolChannels(const Window& window, int64_t channel, int64_t la
       TFOPS_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const Vec<float> x = whole ? Load(from + v * kLanes<float>) : LoadFirst(from, lanes);
-        results[v] = kAverages ? results[v] + x : x > results[v] ? x : results[v];
+        results[v] = kAverages ? results[v] + x : AtLeast(x, results[v]);
       }
     }
   }

@@ -16,8 +16,8 @@ TFOPS_INLINE void InvertedSigmoid(Vec<float> (&xs)[kCount]) {
   V powers[kCount];
   TFOPS_UNROLL
   for (int i = 0; i < kCount; ++i) {
-    V x = xs[i] > 87.0f ? Broadcast(87.0f) : xs[i];  // No sum with 1 can tell e^-87 from 0.
-    x = x < -89.0f ? Broadcast(-89.0f) : x;          // Then n is 128, whose power is infinity.
+    // No sum with 1 can tell e^-87 from 0. At the other bound n is 128, whose power is infinity.
+    const V x = AtLeast(Broadcast(-89.0f), AtMost(Broadcast(87.0f), xs[i]));
     // A float of this size has no fraction, so adding it rounds, and leaves 2^n's exponent in the
     // lowest bits.
     constexpr float kRounder = 0x1.8p23f + 127;

@@ -127,6 +127,29 @@ TFOPS_INLINE V Fma(V a, V b, V c) {
 #endif
 }
 
+// These keep an x that is NaN. On x86 each is one instruction, which GCC does not find by itself.
+template <typename V>
+TFOPS_INLINE V AtLeast(V bound, V x) {
+#if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
+  if constexpr (sizeof(x[0]) == 4) {
+    asm("vmaxps %2, %1, %0" : "=v"(x) : "v"(bound), "v"(x));
+    return x;
+  }
+#endif
+  return x < bound ? bound : x;
+}
+
+template <typename V>
+TFOPS_INLINE V AtMost(V bound, V x) {
+#if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
+  if constexpr (sizeof(x[0]) == 4) {
+    asm("vminps %2, %1, %0" : "=v"(x) : "v"(bound), "v"(x));
+    return x;
+  }
+#endif
+  return x > bound ? bound : x;
+}
+
 // For floats, Exchange(v, PartnersAt(distance))[i] is v[i ^ distance]. SSE2 has no such shuffle.
 inline constexpr bool kCanExchange = kIsa != Isa::kGeneric;
 using LanePartners = Vec<int32_t>;

@@ -30,6 +30,14 @@ double Define(Op op, double a, double b) {
       return a / b;
     case Op::kSquaredDifference:
       return (a - b) * (a - b);
+    case Op::kMaximum:
+      return std::isnan(a) || a > b ? a : b;
+    case Op::kMinimum:
+      return std::isnan(a) || a < b ? a : b;
+    case Op::kSquareRoot:
+      return std::sqrt(a);
+    case Op::kInverseSquareRoot:
+      return 1 / std::sqrt(a);
     case Op::kRelu:
       return std::max(a, 0.0);
     case Op::kRelu6:
@@ -71,6 +79,7 @@ TEST(Pointwise, EveryOpAndTail) {
         simd::KernelsFor<Kernels>(isa).apply(op, a.data(), b.data(), result.data(), count, a.end());
         for (int64_t i = 0; i < count; ++i) {
           const double expected = Define(op, a[i], b[i]);
+          if (std::isnan(expected) && std::isnan(result[i])) continue;
           ASSERT_NEAR(result[i], expected, 3e-7 * std::abs(expected))
               << Name(isa) << " op " << code << " of " << a[i] << ", " << b[i];
         }

@@ -83,7 +83,8 @@ class ProfileTest(TestCase):
         with tfops.enable(), tempfile.TemporaryDirectory() as folder:
             with tf.profiler.experimental.Profile(folder):
                 step(self.x)
+                step(self.x, training=True)
             space = XSpace.FromString(next(Path(folder).rglob("*.xplane.pb")).read_bytes())
         # The profiler gives a display name to the events that it takes for ops.
         listed = {x.display_name for plane in space.planes for x in plane.event_metadata.values()}
-        self.assertContainsSubset({"_TfopsConv", "_TfopsPointwise"}, listed)
+        self.assertContainsSubset({"_TfopsChain", "_TfopsConv", "_TfopsPointwise"}, listed)

@@ -78,7 +78,9 @@ class Builder:
     def body(self, depth):
         """TensorFlow may trace it more than once."""
         seed = self.random.random()
-        return lambda *values: Builder(seed, self.filters, self.bias).grow(values, 3, depth + 1)[-1]
+        return lambda *values: type(self)(seed, self.filters, self.bias).grow(values, 3, depth + 1)[
+            -1
+        ]
 
     def branch(self, x, y, depth):
         first, second = self.body(depth), self.body(depth)
@@ -90,6 +92,29 @@ class Builder:
         return tf.while_loop(
             lambda i, _: i < 2, lambda i, x: (i + 1, tf.reshape(body(y, x), tf.shape(x))), (0, x)
         )[1]
+
+
+class InferenceBuilder(Builder):
+    """With the further ops that a chain takes."""
+
+    def normalize(self, x, y, depth):
+        return tf.nn.batch_normalization(x, self.bias, tf.square(self.bias), self.bias, None, 0.5)
+
+    def move(self, x, y, depth):
+        wide = tf.reshape(self.filters, [1, 3, 12, 4])
+        return self.random.choice(
+            [
+                lambda: super(InferenceBuilder, self).move(x, y, depth),
+                lambda: tf.nn.conv2d(tf.concat([x, y, tf.nn.leaky_relu(x)], 3), wide, 1, "SAME"),
+                lambda: tf.nn.max_pool2d(
+                    tf.pad(x, [[0, 0], [1, 0], [0, 1], [0, 0]]), 2, 1, "VALID"
+                ),
+                lambda: tf.nn.avg_pool2d(x, 3, 1, "SAME") * tf.reduce_mean(y, [1, 2], True),
+                lambda: tf.reshape(tf.reshape(x, [tf.shape(x)[0], 4, 6, 6]) * 2, [-1, *SHAPE[1:]]),
+                lambda: tf.transpose(tf.transpose(x, [0, 3, 1, 2]) + self.bias[0], [0, 2, 3, 1]),
+                lambda: x * tf.nn.relu6(x + 3) / 6,
+            ]
+        )()
 
 
 class RandomGraphTest(TestCase):
@@ -111,5 +136,23 @@ class RandomGraphTest(TestCase):
         expected = step(*inputs)
         actual, counts = self.run_enabled(step, *inputs)
         self.assertAllOurs(counts, {"_TfopsConvBackpropFilter"})
+        for a, b in zip(actual, expected, strict=True):
+            self.assertWithinBound(a, b)
+
+    @parameterized.parameters(*range(SEEDS))
+    def test_inference(self, seed):
+        self.random = np.random.default_rng(seed)
+        weights = self.normal([3, 3, 4, 4]) / 6, self.normal([4]) / 2
+        filters, bias = weights if seed % 4 == 0 else map(tf.Variable, weights)
+
+        def function(x):
+            builder = InferenceBuilder(seed, filters, bias)
+            values = builder.grow([x, tf.nn.conv2d(x, filters * 2, 1, "SAME")], 12)
+            return [values[-1], values[1], *builder.random.sample(values, 2)]
+
+        step, x = traced(function, ["known", "batch", "rank"][seed % 3]), self.normal(SHAPE)
+        expected = step(x)
+        actual, counts = self.run_enabled(step, x)
+        self.assertAllOurs(counts, {"_TfopsChain"})
         for a, b in zip(actual, expected, strict=True):
             self.assertWithinBound(a, b)

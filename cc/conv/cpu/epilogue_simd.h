@@ -8,12 +8,26 @@
 namespace tfops::simd {
 inline namespace TFOPS_ISA_NAMESPACE {
 
+// As conv::Activate.
+template <conv::Activation kActivation, typename V>
+TFOPS_INLINE V Activate(V x) {
+  switch (kActivation) {
+    case conv::Activation::kNone:
+      break;
+    case conv::Activation::kRelu:
+      return AtLeast(V{}, x);
+    case conv::Activation::kRelu6:
+      return AtMost(V{} + 6, AtLeast(V{}, x));
+  }
+  return x;
+}
+
 template <conv::Activation kActivation, typename V, int kRows, int kColumns>
 TFOPS_INLINE void ActivateTile(V (&tile)[kRows][kColumns]) {
   TFOPS_UNROLL
   for (auto& row : tile) {
     TFOPS_UNROLL
-    for (V& value : row) value = conv::Activate(kActivation, value);
+    for (V& value : row) value = Activate<kActivation>(value);
   }
 }
 

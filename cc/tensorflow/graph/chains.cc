@@ -46,9 +46,8 @@ std::vector<Conditions> FindConditions(const tf::Graph& graph, const std::vector
 //
 // A node's level counts how often a path to it leaves a chain. No path between two nodes of one
 // level leaves, so to merge them makes no cycle.
-std::vector<int> FindChains(const tf::Graph& graph, const std::vector<Node*>& order,
-                            const std::vector<Role>& roles) {
-  const std::vector<Conditions> conditions = FindConditions(graph, order);
+std::vector<int> FindChains(const std::vector<Node*>& order, const std::vector<Role>& roles,
+                            const std::vector<Conditions>& conditions) {
   const auto can_join = [&](const Node* a, const Node* b) {
     return IsLink(roles[a->id()]) && IsLink(roles[b->id()]) && OnOneDevice(a, b) &&
            conditions[a->id()] == conditions[b->id()];
@@ -84,21 +83,38 @@ std::vector<int> FindChains(const tf::Graph& graph, const std::vector<Node*>& or
   return chains;
 }
 
-// A weight that only one chain needs becomes part of it, down to the reading of its variables. A
-// size goes wherever its Reshape went.
-void TakeInWeights(const std::vector<Node*>& order, const std::vector<Role>& roles,
-                   std::vector<int>& chains) {
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    const Role role = roles[(*node)->id()];
-    if (role == Role::kSize) chains[(*node)->id()] = chains[(*(*node)->out_edges().begin())->dst()->id()];
-    if (role != Role::kWeight) continue;
+// Settles what is at the edges of the chains, readers first:
+// - A weight that only one chain needs becomes part of it, down to the reading of its variables.
+// - A size goes wherever its Reshape went.
+// - An Identity at the end stays out. It is there to wait for those reads.
+void SettleEdges(const std::vector<Node*>& order, const std::vector<Role>& roles,
+                 const std::vector<Conditions>& conditions, std::vector<int>& chains) {
+  std::vector<bool> precedes_chain(chains.size());  // Or is in one.
+  for (auto next = order.rbegin(); next != order.rend(); ++next) {
+    const Node* node = *next;
     std::set<int> readers;
-    for (const tf::Edge* edge : (*node)->out_edges()) {
-      if (edge->dst()->IsOp())
-        readers.insert(OnOneDevice(edge->dst(), *node) ? chains[edge->dst()->id()] : -1);
+    bool is_awaited = false;
+    bool may_be_skipped = false;
+    bool leads_to_chain = false;
+    for (const tf::Edge* edge : node->out_edges()) {
+      const int reader = edge->dst()->id();
+      leads_to_chain |= precedes_chain[reader];
+      if (edge->IsControlEdge() && !precedes_chain[reader]) {
+        is_awaited |= edge->dst()->IsOp();  // That can wait for the chain instead.
+      } else {
+        readers.insert(OnOneDevice(edge->dst(), node) ? chains[reader] : -1);
+        may_be_skipped |= conditions[reader] != conditions[node->id()];
+      }
     }
-    if (readers.size() == 1 && *readers.begin() >= 0 && CanTakeIn(*node))
-      chains[(*node)->id()] = *readers.begin();
+    int& chain = chains[node->id()];
+    const Role role = roles[node->id()];
+    if (role == Role::kSize || (role == Role::kWeight && readers.size() == 1 &&
+                                !(is_awaited && may_be_skipped) && CanTakeIn(node))) {
+      chain = readers.size() == 1 ? *readers.begin() : -1;
+    } else if (node->IsIdentity() && !leads_to_chain) {
+      chain = -1;
+    }
+    precedes_chain[node->id()] = leads_to_chain || chain >= 0;
   }
 }
 
@@ -134,7 +150,7 @@ void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
     const int number = static_cast<int>(numbers.size());
     numbers[{member, 0}] = number;
     const auto leaves = [&](const tf::Edge* edge) {
-      return edge->dst()->IsOp() && inside.count(edge->dst()) == 0;
+      return !edge->IsControlEdge() && inside.count(edge->dst()) == 0;
     };
     if (absl::c_none_of(member->out_edges(), leaves)) continue;
     roots.push_back(member);
@@ -142,14 +158,6 @@ void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
   }
   if (roots.empty()) return;
 
-  // The chain would otherwise wait for itself.
-  for (const Node* member : chain.members) {
-    const std::vector<const tf::Edge*> edges(member->in_edges().begin(), member->in_edges().end());
-    for (const tf::Edge* edge : edges) {
-      if (edge->IsControlEdge() && inside.count(edge->src()) > 0)
-        editor.graph().RemoveControlEdge(edge);
-    }
-  }
   Node* last = chain.members.back();
   tf::NodeBuilder builder(editor.NameFor(last, "Chain"), "_TfopsChain");
   builder.Input(inputs)
@@ -158,7 +166,19 @@ void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
       .Attr("operands", operands)
       .Attr("results", results)
       .Attr("weights", weights);
-  editor.Replace(chain.members, roots, editor.Add(last, builder));
+  Node* result = editor.Add(last, builder);
+
+  // What waited for a member waits for the chain, which must not wait for itself.
+  for (const Node* member : chain.members) {
+    const std::vector<const tf::Edge*> edges(member->out_edges().begin(),
+                                             member->out_edges().end());
+    for (const tf::Edge* edge : edges) {
+      if (!edge->IsControlEdge()) continue;
+      if (inside.count(edge->dst()) == 0) editor.graph().AddControlEdge(result, edge->dst());
+      editor.graph().RemoveControlEdge(edge);
+    }
+  }
+  editor.Replace(chain.members, roots, result);
 }
 
 }  // namespace
@@ -169,8 +189,9 @@ void ChainLayers(Editor& editor) {
                           [](const tf::Edge& edge) { return !edge.src()->IsNextIteration(); });
   const std::vector<Role> roles = FindRoles(editor, order);
   if (!absl::c_linear_search(roles, Role::kConvolution)) return;
-  std::vector<int> numbers = FindChains(editor.graph(), order, roles);
-  TakeInWeights(order, roles, numbers);
+  const std::vector<Conditions> conditions = FindConditions(editor.graph(), order);
+  std::vector<int> numbers = FindChains(order, roles, conditions);
+  SettleEdges(order, roles, conditions, numbers);
 
   std::map<int, Chain> chains;
   for (Node* node : order) {

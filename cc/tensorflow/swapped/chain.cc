@@ -37,8 +37,10 @@ const char* OpOf(network::StepInfo::Kind kind) {
   switch (kind) {
     case Kind::kConvolution:
       return "_TfopsConv";
-    case Kind::kPool:
-      return "_TfopsPool";
+    case Kind::kMaxPool:
+      return "_TfopsMaxPool";
+    case Kind::kAveragePool:
+      return "_TfopsAvgPool";
     case Kind::kTranspose:
       return "_TfopsTranspose";
     case Kind::kPointwise:

@@ -5,6 +5,7 @@
 #define TFOPS_CC_CONV_CPU_DEPTHWISE_SMALL_FILTER_SIMD_H_
 
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
+#include "cc/conv/cpu/epilogue_simd.h"
 #include "cc/simd/memory.h"
 #include "cc/simd/vec.h"
 
@@ -64,7 +65,7 @@ template <int kRows, conv::Activation kActivation>
               sum = Fma(Load(rows[row] + offset + tap * pitch), taps[row][tap], sum);
           }
         }
-        Store(Activate(kActivation, sum), to);
+        Store(Activate<kActivation>(sum), to);
         offset += s.stride * pitch;
         to += s.target_pitch;
         PrefetchLine(source_ahead);
