@@ -21,8 +21,13 @@ def test_the_profile_finds_our_ops_and_the_others():
 
 def test_the_report(capsys):
     seconds = {"stock": {"train": 0.6, "predict": 0.2}, "tfops": {"train": 0.3, "predict": 0.16}}
+    seconds["PyTorch"] = {"train": 0.45, "predict": 0.3}
     shares = {"train": {"Tfops>GemmConv": 0.7, "Mul": 0.2, "Sum": 0.1}}
-    with mock.patch.multiple(Track, race=lambda *_: seconds, call=lambda *_: shares):
+    with (
+        mock.patch.multiple(Track, race=lambda *_: seconds, call=lambda *_: shares),
+        mock.patch.object(models, "HAS_TORCH", True),
+    ):
         results = models.run(Track(1, re.compile("VGG|ResNet")))
     assert results["means"] == pytest.approx({"train": 2, "predict": 1.25})
+    assert results["means_over_peers"] == pytest.approx({"train": 1.5, "predict": 1.25})
     assert re.search(r"VGG16 train +\| +30% \| +Mul 20%, Sum 10%", capsys.readouterr().out)

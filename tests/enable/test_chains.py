@@ -188,7 +188,8 @@ class BlockTest(support.TestCase):
             y = conv(w, "a", x, channels=3)
             return y / divisor, tf.nn.max_pool2d(y, 2, 2, "VALID"), tf.maximum(y, 1.0)
 
-        self.assertSameOutcome(lambda f=traced(function): f(tf.constant(x)))
+        step = traced(function)
+        self.assertSameOutcome(lambda: step(tf.constant(x)))
 
     def test_the_layers_of_tfops_are_chained(self):
         model = keras.Sequential([tfops.layers.Conv2D(8, 3), tfops.layers.BatchNormalization()])

@@ -143,9 +143,10 @@ class RandomGraphTest(TestCase):
     def test_inference(self, seed):
         self.random = np.random.default_rng(seed)
         weights = self.normal([3, 3, 4, 4]) / 6, self.normal([4]) / 2
-        filters, bias = weights if seed % 4 == 0 else map(tf.Variable, weights)
+        variables = [tf.Variable(weight) for weight in weights]
 
         def function(x):
+            filters, bias = variables if seed % 4 else (tf.constant(np.array(w)) for w in weights)
             builder = InferenceBuilder(seed, filters, bias)
             values = builder.grow([x, tf.nn.conv2d(x, filters * 2, 1, "SAME")], 12)
             return [values[-1], values[1], *builder.random.sample(values, 2)]

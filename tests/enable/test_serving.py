@@ -93,7 +93,7 @@ class ServingTest(support.TestCase):
     def test_the_next_call_has_the_new_weights(self, way):
         calls = self.serve, self.model.predict_on_batch
         for _ in range(3):
-            before = [call(self.x) for call in calls][0]
+            before, _ = (call(self.x) for call in calls)
             getattr(self, f"change_by_{way}")()
             expected = self.model(self.x)
             self.assertNotAllClose(expected, before)
@@ -134,9 +134,7 @@ class ServingTest(support.TestCase):
             for i, y in zip(order, pool.map(lambda i: self.serve(images[i]), order), strict=True):
                 self.assertAllEqual(y, expected[i])
 
-    @parameterized.parameters(
-        [[1, 8, 8, 4]], [[1, 1, 8, 3]], [[8, 8, 3]], [[0, 8, 8, 3]], [[1, 2, 8, 3]]
-    )
+    @parameterized.parameters([[1, 8, 8, 4]], [[1, 1, 8, 3]], [[8, 8, 3]], [[1, 2, 8, 3]])
     def test_an_odd_shape_ends_as_in_stock_and_the_next_call_works(self, shape):
         first, second = (layer.kernel.value for layer in self.model.layers[0:4:3])
 
@@ -153,6 +151,11 @@ class ServingTest(support.TestCase):
         y, counts = support.kernels(lambda: serve(self.x))
         self.assertSame(y, function(self.x))
         self.assertIn("_TfopsMaxPool", counts)
+
+    def test_an_empty_batch(self):
+        filters = self.model.layers[0].kernel.value
+        serve = serving(lambda x: tf.nn.leaky_relu(tf.nn.conv2d(x, filters, 2, "SAME")))
+        self.assertEqual(serve(tf.ones([0, 8, 8, 3])).shape, [0, 4, 4, 16])
 
     def test_a_variable_that_is_gone_is_stocks_error(self):
         self.serve(self.x)

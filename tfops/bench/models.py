@@ -1,4 +1,4 @@
-"""Whole Keras applications: stock, under `enable` and after `accelerate`."""
+"""Whole Keras applications: stock, in PyTorch, under `enable` and after `accelerate`."""
 
 import collections
 import functools
@@ -10,7 +10,7 @@ import numpy as np
 
 import tfops
 from tfops import _trace
-from tfops.bench.harness import ENABLED, STOCK, Rival, Tasks, Track
+from tfops.bench.harness import ENABLED, HAS_TORCH, STOCK, TORCH, Rival, Tasks, Track
 from tfops.bench.report import geometric_mean, print_table
 
 _PIXELS = {
@@ -27,21 +27,43 @@ _PROFILED_STEPS = 3
 _LISTED_OPS = 5
 
 
-# The profile is taken on the model that was just timed, since tracing one takes long.
-@functools.lru_cache(maxsize=1)
-def _tasks(name: str, accelerated: bool, jit_compile: bool) -> Tasks:
-    """The model has random weights, and the classifier that Keras gives it."""
+def _application(name: str) -> tuple[keras.Model, np.ndarray, np.ndarray]:
+    """With random weights and the classifier that Keras gives it; and images with their labels."""
     keras.utils.set_random_seed(0)
     shape = (_PIXELS[name], _PIXELS[name], 3)
     model = getattr(keras.applications, name)(weights=None, input_shape=shape)
+    return model, np.random.uniform(size=(_BATCH, *shape)).astype("float32"), np.arange(_BATCH)
+
+
+# The profile is taken on the model that was just timed, since tracing one takes long.
+@functools.lru_cache(maxsize=1)
+def _tasks(name: str, accelerated: bool, jit_compile: bool) -> Tasks:
+    model, images, labels = _application(name)
     if accelerated:
         model = tfops.accelerate(model)
     model.compile("sgd", "sparse_categorical_crossentropy", jit_compile=jit_compile)
-    images, labels = np.random.uniform(size=(_BATCH, *shape)).astype("float32"), np.arange(_BATCH)
     return {
         "train": [lambda: model.train_on_batch(images, labels)],
         "predict": [lambda: model.predict_on_batch(images)],
     }
+
+
+def _torch_tasks(name: str) -> Tasks:
+    import torch
+
+    from tfops.bench.torch_model import TorchModel
+
+    model, images, labels = _application(name)
+    twin = TorchModel(model)
+    planes, targets = torch.tensor(images).permute(0, 3, 1, 2), torch.tensor(labels)
+    optimizer = torch.optim.SGD(twin.parameters(), 0.01)
+
+    def train() -> None:
+        optimizer.zero_grad()
+        torch.nn.functional.nll_loss(twin.train()(planes).clamp(1e-7).log(), targets).backward()
+        optimizer.step()
+
+    return {"train": [train], "predict": [torch.no_grad()(lambda: twin.eval()(planes))]}
 
 
 def op_shares(step: Callable[[], Any]) -> dict[str, float]:
@@ -60,32 +82,53 @@ def _profile(name: str) -> dict[str, dict[str, float]]:
 def _race(track: Track, name: str, ours: dict[str, Rival]) -> dict[str, Any]:
     """Stock gets the better of its settings, and tfops runs as it comes."""
     stock = Rival(functools.partial(_tasks, name, False, False), STOCK)
-    seconds = track.race({"stock": stock, **ours})
-    speedups = {task: seconds["stock"][task] / seconds["tfops"][task] for task in _TASKS}
-    return {"seconds": seconds, "speedups": speedups}
+    torch = {"PyTorch": Rival(functools.partial(_torch_tasks, name), TORCH)} if HAS_TORCH else {}
+    seconds = track.race({"stock": stock, **torch, **ours})
+
+    def speedups(*peers: str) -> dict[str, float]:
+        return {
+            task: min(seconds[peer][task] for peer in peers) / seconds["tfops"][task]
+            for task in _TASKS
+        }
+
+    return {
+        "seconds": seconds,
+        "speedups": speedups("stock"),
+        "speedups_over_peers": speedups("stock", *torch),
+    }
 
 
 def _summarize(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    means = {
-        task: geometric_mean(result["speedups"][task] for result in results.values())
-        for task in _TASKS
-    }
-    header = ["model", "pixels"]
-    rows: dict[str, list[Any]] = {name: [name, _PIXELS[name]] for name in results}
-    last: list[Any] = ["geometric mean", None]
+    ratios = "speedups", "speedups_over_peers"
+    means = [
+        {
+            task: geometric_mean(result[ratio][task] for result in results.values())
+            for task in _TASKS
+        }
+        for ratio in ratios
+    ]
     rivals = list(next(iter(results.values()))["seconds"])
     for task in _TASKS:
-        header += [f"{task}: stock ms", *(f"{who} ms" for who in rivals[1:]), "x stock"]
-        last += [*(None for _ in rivals), means[task]]
-        for name, result in results.items():
-            rows[name] += [round(result["seconds"][who][task] * 1e3) for who in rivals]
-            rows[name].append(result["speedups"][task])
-    print_table(header, [*rows.values(), last])
-    return {"models": results, "means": means}
+        rows: list[list[Any]] = [
+            [
+                name,
+                _PIXELS[name],
+                *(round(result["seconds"][who][task] * 1e3) for who in rivals),
+                *(result[ratio][task] for ratio in ratios),
+            ]
+            for name, result in results.items()
+        ]
+        rows.append(
+            ["geometric mean", None, *(None for _ in rivals), *(mean[task] for mean in means)]
+        )
+        print_table(
+            [task, "pixels", *(f"{who} ms" for who in rivals), "x stock", "x the faster"], rows
+        )
+    return {"models": results, "means": means[0], "means_over_peers": means[1]}
 
 
 def run(track: Track) -> dict[str, Any]:
-    """Steps of Keras applications at batch 8, stock and on tfops, and what is left by op."""
+    """Steps of Keras applications at batch 8, beside stock and PyTorch, and what is left by op."""
     results, rows = {}, []
     for name in track.select(_PIXELS, str):
         ours = {

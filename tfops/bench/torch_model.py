@@ -112,7 +112,7 @@ class TorchModel(nn.Module):
 
 def _without_weights(layer: Any) -> list[_Function]:
     match layer:
-        case layers.Activation() | layers.Dropout():
+        case layers.Activation() | layers.Dropout():  # No dropout spares the twin a little work.
             return [lambda x: x]
         case layers.ReLU():
             return [{None: functional.relu, 6: functional.relu6}[layer.max_value]]

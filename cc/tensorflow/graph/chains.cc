@@ -31,6 +31,7 @@ std::vector<Conditions> FindConditions(const tf::Graph& graph, const std::vector
       own = {{{node, 0}, -1}};
       continue;
     }
+    if (node->IsEnter()) own = {{{nullptr, 0}, -1}};  // It is in some loop.
     for (const tf::Edge* edge : node->in_edges()) {
       const Node* source = edge->src();
       own.insert(all[source->id()].begin(), all[source->id()].end());
@@ -40,6 +41,26 @@ std::vector<Conditions> FindConditions(const tf::Graph& graph, const std::vector
     }
   }
   return all;
+}
+
+// A constant that was made in the place of another node waits for that one's inputs, and would cut
+// a chain in two. Where it always runs anyway, its readers can do the waiting.
+void FreeConstants(tf::Graph& graph, const std::vector<Node*>& order,
+                   const std::vector<Role>& roles, const std::vector<Conditions>& conditions) {
+  const auto is_for_merge = [](const tf::Edge* edge) { return edge->dst()->IsMerge(); };
+  for (const Node* node : order) {
+    if (!node->IsConstant() || !conditions[node->id()].empty() ||
+        absl::c_any_of(node->out_edges(), is_for_merge))
+      continue;
+    const std::vector<const tf::Edge*> controls(node->in_edges().begin(), node->in_edges().end());
+    for (const tf::Edge* control : controls) {
+      if (roles[control->src()->id()] == Role::kNone || roles[control->src()->id()] == Role::kSize)
+        continue;
+      for (const tf::Edge* edge : node->out_edges())
+        graph.AddControlEdge(control->src(), edge->dst());
+      graph.RemoveControlEdge(control);
+    }
+  }
 }
 
 // For each node's id, a number that it shares with the others of its chain, or -1.
@@ -190,6 +211,7 @@ void ChainLayers(Editor& editor) {
   const std::vector<Role> roles = FindRoles(editor, order);
   if (!absl::c_linear_search(roles, Role::kConvolution)) return;
   const std::vector<Conditions> conditions = FindConditions(editor.graph(), order);
+  FreeConstants(editor.graph(), order, roles, conditions);
   std::vector<int> numbers = FindChains(order, roles, conditions);
   SettleEdges(order, roles, conditions, numbers);
 

@@ -117,18 +117,19 @@ Node* Editor::Apply(Node* origin, const char* op, const std::vector<Value>& inpu
   return Add(origin, builder);
 }
 
-Node* Editor::Constant(Node* origin, const tf::Tensor& value) {
+Node* Editor::Constant(Node* origin, const Value& beside, const tf::Tensor& value) {
   // A node without inputs would lie outside every loop.
   return Add(origin, tf::NodeBuilder(NameFor(origin, "Const"), "Const")
                          .Attr("dtype", value.dtype())
                          .Attr("value", value)
-                         .ControlInput(InputOf(origin, 0).node));
+                         .ControlInput(beside.node));
 }
 
-Node* Editor::Constant(Node* origin, const Shape& values, const tf::TensorShape& shape) {
+Node* Editor::Constant(Node* origin, const Value& beside, const Shape& values,
+                       const tf::TensorShape& shape) {
   tf::Tensor tensor(tf::DT_INT32, shape);
   std::copy(values.begin(), values.end(), tensor.flat<int32_t>().data());
-  return Constant(origin, tensor);
+  return Constant(origin, beside, tensor);
 }
 
 // Within the origin's scope, so that the profile counts it to the same layer.

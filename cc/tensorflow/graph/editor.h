@@ -86,8 +86,10 @@ class Editor {
   // These add a node on the device of `origin`, the node that it is made for.
   Node* Add(Node* origin, tf::NodeBuilder& builder);
   Node* Apply(Node* origin, const char* op, const std::vector<Value>& inputs);
-  Node* Constant(Node* origin, const tf::Tensor& value);
-  Node* Constant(Node* origin, const Shape& values, const tf::TensorShape& shape);  // As int32.
+  // A constant waits for `beside`, the value that it will be used with.
+  Node* Constant(Node* origin, const Value& beside, const tf::Tensor& value);
+  Node* Constant(Node* origin, const Value& beside, const Shape& values,
+                 const tf::TensorShape& shape);  // As int32.
   std::string NameFor(const Node* origin, std::string_view op);
 
   // Makes `to` wait for all that `from` waits for by control edges.

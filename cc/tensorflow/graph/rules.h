@@ -11,7 +11,7 @@ namespace tfops::graph {
 // This puts the body of such a call in its place.
 void InlineKerasCalls(Editor& editor);
 
-// Takes apart the convolutions that Grappler has fused with their neighbours.
+// Takes apart the convolutions and normalizations that Grappler has fused with their neighbours.
 void SplitFusedConvolutions(Editor& editor);
 
 // With the padding or the space-to-batch round each, and the bias and activation behind it.

@@ -65,7 +65,7 @@ std::optional<Value> UnblockedSizes(Editor& editor, const Convolution& convoluti
       if (shape[0] % pads.block[i] != 0 || !in_range(size)) return std::nullopt;
       shape[0] /= pads.block[i];
     }
-    return editor.Constant(stock, shape, {static_cast<int64_t>(shape.size())});
+    return editor.Constant(stock, InputOf(stock, 0), shape, {static_cast<int64_t>(shape.size())});
   }
   const std::optional<Value> blocked = MeasuredBy(sizes);
   const auto forward =

@@ -61,7 +61,7 @@ class Splitter {
   Node* Convolve() {
     Value input = inputs_[0];
     if (const Shape pads = AttrOr(fused_, "padding_list", Shape()); !pads.empty()) {
-      input = editor_.Apply(fused_, "Pad", {input, editor_.Constant(fused_, pads, {5, 2})});
+      input = editor_.Apply(fused_, "Pad", {input, editor_.Constant(fused_, input, pads, {5, 2})});
     }
     tf::NodeBuilder builder(fused_->name(), absl::StripPrefix(fused_->type_string(), "_Fused"));
     builder.Input(input).Input(inputs_[1]);
@@ -77,8 +77,8 @@ class Splitter {
     if (step == "FusedBatchNorm") return Normalize(x, arguments);
     if (step == "Mish") return Apply("Mul", {x, Apply("Tanh", {Apply("Softplus", {x})})});
     if (step == "_FusedHardSwish") {
-      Node* gate = Apply("Relu6", {Apply("AddV2", {x, Scalar(3)})});
-      return Apply("Mul", {x, Apply("Mul", {gate, Scalar(1.0f / 6)})});
+      Node* gate = Apply("Relu6", {Apply("AddV2", {x, Scalar(x, 3)})});
+      return Apply("Mul", {x, Apply("Mul", {gate, Scalar(x, 1.0f / 6)})});
     }
     tf::NodeBuilder builder(editor_.NameFor(fused_, step), step);
     builder.Input(x);
@@ -93,7 +93,8 @@ class Splitter {
 
   // Takes the scale, the offset, the mean and the variance.
   Node* Normalize(Node* x, const Value* arguments) {
-    Node* variance = Apply("AddV2", {arguments[3], Scalar(AttrOr(fused_, "epsilon", 0.0f))});
+    Node* variance =
+        Apply("AddV2", {arguments[3], Scalar(arguments[3], AttrOr(fused_, "epsilon", 0.0f))});
     Node* factor = Apply("Mul", {arguments[0], Apply("Rsqrt", {variance})});
     Node* shift = Apply("Sub", {arguments[1], Apply("Mul", {arguments[2], factor})});
     if (channels_first_) {
@@ -111,15 +112,16 @@ class Splitter {
 
   Node* Reshape(const Value& x, const Shape& shape) {
     const tf::TensorShape rank = {static_cast<int64_t>(shape.size())};
-    return Apply("Reshape", {x, editor_.Constant(fused_, shape, rank)});
+    return Apply("Reshape", {x, editor_.Constant(fused_, x, shape, rank)});
   }
 
-  Node* Scalar(float value) {
+  Node* Scalar(const Value& beside, float value) {
     const tf::DataType type = fused_->output_type(0);
-    return editor_.Constant(fused_, type == tf::DT_HALF       ? tf::Tensor(Eigen::half(value))
-                                    : type == tf::DT_BFLOAT16 ? tf::Tensor(tf::bfloat16(value))
-                                    : type == tf::DT_FLOAT    ? tf::Tensor(value)
-                                                              : tf::Tensor(double{value}));
+    return editor_.Constant(fused_, beside,
+                            type == tf::DT_HALF       ? tf::Tensor(Eigen::half(value))
+                            : type == tf::DT_BFLOAT16 ? tf::Tensor(tf::bfloat16(value))
+                            : type == tf::DT_FLOAT    ? tf::Tensor(value)
+                                                      : tf::Tensor(double{value}));
   }
 
   Editor& editor_;
@@ -129,11 +131,30 @@ class Splitter {
   bool channels_first_;
 };
 
+// With oneDNN, it also fuses an inference's batch normalization with its relu.
+void SplitNormalization(Editor& editor, Node* fused) {
+  const auto is_further_output = [](const tf::Edge* edge) { return edge->src_output() > 0; };
+  if (!editor.IsOnLocalCpu(fused) || fused->output_type(0) != tf::DT_FLOAT ||
+      fused->num_inputs() != 5 || AttrOr(fused, "is_training", true) ||
+      AttrOr<std::string>(fused, "activation_mode", "") != "Relu" ||
+      std::any_of(fused->out_edges().begin(), fused->out_edges().end(), is_further_output)) {
+    return;
+  }
+  tf::NodeBuilder builder(fused->name(), "FusedBatchNormV3");
+  for (const Value& input : InputsOf(fused)) builder.Input(input);
+  for (const char* name : {"epsilon", "data_format", "is_training"})
+    builder.Attr(name, *fused->attrs().Find(name));
+  Node* normalized = editor.Add(fused, builder);
+  editor.CopyControls(fused, normalized);
+  editor.Replace({fused}, editor.Apply(fused, "Relu", {normalized}));
+}
+
 }  // namespace
 
 void SplitFusedConvolutions(Editor& editor) {
   editor.ForEachNode([&](Node* node) {
     const std::string& op = node->type_string();
+    if (op == "_FusedBatchNormEx") return SplitNormalization(editor, node);
     if (op != "_FusedConv2D" && op != "_FusedConv3D" && op != "_FusedDepthwiseConv2dNative") return;
     if (!editor.MayChange(node)) return;
     Splitter splitter(editor, node);
