@@ -46,7 +46,9 @@ Result<std::vector<FilterStore::Filter>> FilterStore::Get(
     return std::get<step::Convolve>(steps.steps[i].work);
   };
   const auto entry = [&](size_t i) -> auto& {
-    return filters_[{steps.steps[i].node, plans[i]->packing(), ScaleBits(steps, convolve(i))}];
+    const Value& filter = steps.values[convolve(i).filter];
+    return filters_[{steps.steps[i].node, filter.storage == nullptr ? filter.constant : nullptr,
+                     plans[i]->packing(), ScaleBits(steps, convolve(i))}];
   };
   std::vector<Filter> filters(plans.size());
   std::vector<std::pair<size_t, Slot<std::byte>>> missing;
@@ -57,6 +59,7 @@ Result<std::vector<FilterStore::Filter>> FilterStore::Get(
     if (filters[i] == nullptr)
       missing.emplace_back(i, layout.Reserve<std::byte>(plans[i]->packed_bytes()));
   }
+  inherited_.clear();
 
   const auto block = std::make_shared<MemoryBlock>();
   TFOPS_RETURN_IF_ERROR(block->Reserve(layout.bytes()));
@@ -69,6 +72,15 @@ Result<std::vector<FilterStore::Filter>> FilterStore::Get(
     entry(i) = filters[i] = Filter(block, slot.In(block->data()));
   }
   return filters;
+}
+
+void FilterStore::Inherit(const FilterStore& earlier, const std::set<const float*>& weights) {
+  blocks_ = earlier.blocks_;
+  for (const auto& [key, weak] : earlier.filters_) {
+    const Filter filter = weak.lock();
+    if (filter != nullptr && weights.count(std::get<const float*>(key)) > 0)
+      filters_[key] = inherited_.emplace_back(filter);
+  }
 }
 
 int64_t FilterStore::CountBytes() {

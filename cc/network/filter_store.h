@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <tuple>
 #include <vector>
 
@@ -26,15 +27,20 @@ class FilterStore {
   Result<std::vector<Filter>> Get(const Steps& steps, const std::vector<const conv::Plan*>& plans,
                                   simd::Isa isa, Executor& executor);
 
+  // Takes over the filters that were packed straight from one of `weights`, and holds them until
+  // the next Get.
+  void Inherit(const FilterStore& earlier, const std::set<const float*>& weights);
+
   // Of the blocks that are still held. It forgets the others.
   int64_t CountBytes();
 
  private:
-  // The node, the plan's packing, and the bits of the scale.
-  using Key = std::tuple<int, std::vector<int64_t>, std::vector<uint32_t>>;
+  // The node, the weight that is its filter or null, the plan's packing, and the bits of the scale.
+  using Key = std::tuple<int, const float*, std::vector<int64_t>, std::vector<uint32_t>>;
 
   std::map<Key, std::weak_ptr<const std::byte>> filters_;
   std::vector<std::weak_ptr<const MemoryBlock>> blocks_;
+  std::vector<Filter> inherited_;
 };
 
 }  // namespace tfops::network

@@ -138,7 +138,8 @@ class Fuser {
     return joins && Become(step, *producer);
   }
 
-  // Takes a constant factor into the filter, and a constant term into the bias.
+  // Takes a constant factor into the filter, and a constant term into the bias. That rounds no more
+  // than the sums already have.
   bool Fold(step::Convolve& convolve, const Map& map) {
     Map& after = convolve.after;
     if (after.factor.exists() || after.activates() ||
@@ -160,8 +161,8 @@ class Fuser {
     return true;
   }
 
-  // Makes `first` do `second` too. A term is never multiplied out, since (x - mean) * scale would
-  // lose the digits that x and the mean share.
+  // Makes `first` do `second` too. It does not multiply a term out: x may be exact, and (x - mean)
+  // * scale would then lose the digits that x and the mean share.
   bool Extend(Map& first, const Map& second) {
     if (second.is_copy()) return true;
     if (first.activates()) {

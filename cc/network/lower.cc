@@ -129,7 +129,8 @@ class Lowering {
         builder_.Append(pool::Forward{*problem, pool.averages}, {x}, OutputShape(*problem))};
   }
 
-  // It is the mean of windows of one pixel.
+  // Padding runs as an average pooling whose window is one pixel, and whose padding counts as
+  // zeros.
   Result<Tensor> operator()(const op::Pad& pad, const Tensors& inputs) {
     if (RankOf(inputs[0]) != 4) return Error("a padding's rank is not 4");
     const bool moved = pad.paddings[6] + pad.paddings[7] > 0;
@@ -148,7 +149,6 @@ class Lowering {
     const Result<std::vector<bool>> marked = MarkAxes(mean.axes, RankOf(inputs[0]));
     TFOPS_RETURN_IF_ERROR(marked.status());
     std::vector<bool> along = *marked;
-    if (along[0]) return Error("a mean runs along the batch");
     const bool moved =
         inputs[0].moved && std::all_of(along.begin() + 2, along.end(), [](bool is) { return is; });
     if (moved) std::rotate(along.begin() + 1, along.begin() + 2, along.end());

@@ -11,14 +11,15 @@
 
 namespace tfops::network {
 
-// A Map with the memory of a call. A row is a pixel.
+// A Map with the memory of a call. A row is a pixel. In a port, the staged patch stands for
+// whichever of `x` and `result` is null.
 struct MapCall {
   const Map& map;
   int64_t channels;
-  Rows<const float> x;  // As the port of a result it has none,
+  Rows<const float> x;
   Rows<const float> factor;
   Rows<const float> term;
-  Rows<float> result;  // and as that of an input none of this.
+  Rows<float> result;
 };
 
 class Mapper final : public conv::Port {

@@ -1,6 +1,7 @@
 #include "cc/network/network.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "cc/base/team.h"
@@ -11,6 +12,16 @@ namespace tfops::network {
 Network::Network(const Graph& graph, std::vector<Weight> weights, simd::Isa isa)
     : graph_(graph), weights_(std::move(weights)), isa_(isa) {
   for (const Weight& weight : weights_) weight_bytes_ += Elements(weight.shape) * kSizeOf<float>;
+}
+
+void Network::Inherit(Network& earlier) {
+  std::set<const float*> common;
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    const auto& [data, shape] = earlier.weights_[i];
+    if (data == weights_[i].data && shape == weights_[i].shape) common.insert(data);
+  }
+  const std::scoped_lock lock(earlier.mutex_);
+  filters_.Inherit(earlier.filters_, common);
 }
 
 Result<std::shared_ptr<const Program>> Network::ProgramFor(const std::vector<Shape>& inputs,

@@ -21,6 +21,9 @@ class Network {
   // The graph and the weights' data must not change while it, or any of its programs, is in use.
   Network(const Graph& graph, std::vector<Weight> weights, simd::Isa isa);
 
+  // For a new network of the same graph: shares the packed filters of the weights that both have.
+  void Inherit(Network& earlier);
+
   // Fails for bad shapes, and for some that are only rare. The caller then needs another way.
   Result<std::shared_ptr<const Program>> ProgramFor(const std::vector<Shape>& inputs,
                                                     Executor& executor);

@@ -81,7 +81,8 @@ void Program::CutBatch(int64_t weight_bytes) {
   const int64_t most =
       std::max(weight_bytes, 4 * kMiB) / std::max<int64_t>(PlaceValues(one_image).bytes, 1);
   group_ = EvenPart(batch_, most);
-  // Otherwise the last group overlaps the one before it.
+  // A size that divides the batch is better, unless it is under a third of this. With any other,
+  // the last group overlaps the one before it.
   for (int64_t group = group_; 3 * group >= group_; --group) {
     if (batch_ % group != 0) continue;
     group_ = group;

@@ -35,7 +35,7 @@ class Program {
                                                      FilterStore& filters, simd::Isa isa,
                                                      Executor& executor);
 
-  // What a program's packed filters may take.
+  // What packed filters may take: those of one program, and those of all of a network's together.
   static int64_t FilterBudget(int64_t weight_bytes);
 
   const std::vector<Shape>& output_shapes() const { return output_shapes_; }
@@ -64,7 +64,7 @@ class Program {
 
   simd::Isa isa_ = simd::Isa::kGeneric;
   std::vector<Shape> output_shapes_;
-  int64_t batch_ = 1;  // Or 1, if it cannot be cut.
+  int64_t batch_ = 1;  // 1 if the steps do not keep images apart.
   int64_t group_ = 1;  // The steps are for this many images, and run once for each such group.
   int runners_ = 1;    // The groups that run at once. If several do, each has one thread.
   Steps steps_;

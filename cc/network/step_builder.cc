@@ -99,8 +99,8 @@ std::optional<Map> StepBuilder::AsMap(Op op, int x, int other) {
   }
 }
 
-// `value` broadcasts to `whole`. Only a constant can be changed, and it must come out finite, so
-// that it can be folded into others.
+// `value` broadcasts to `whole`. `change`, if given, is applied to each element, which only a
+// constant allows. A constant must come out finite, so that it can be folded into others.
 std::optional<Operand> StepBuilder::AsOperand(int value, const Shape& whole,
                                               float (*change)(float)) {
   const Value operand = steps_.values[value];

@@ -47,6 +47,8 @@ bool Steps::KeepsImagesApart() const {
   }
   for (const Step& step : steps) {
     const size_t rank = values[step.output].shape.size();
+    const auto* mean = std::get_if<step::Mean>(&step.work);
+    if (mean != nullptr && mean->kept_shape[0] != values[0].shape[0]) return false;
     const bool broadcasts = step.Is<step::Broadcast>();
     for (const int read : step.Reads()) {
       const Value& value = values[read];

@@ -99,9 +99,9 @@ struct Steps {
   // How often each value is read, an output counting as once more.
   std::vector<int> CountReads() const;
 
-  // Whether every value that is no constant has one batch, in whose images no step reads another's.
+  // Whether the first axis of every value, constants aside, is the batch, and no step mixes images.
   bool KeepsImagesApart() const;
-  // Only if so.
+  // For steps that keep images apart.
   void SetBatch(int64_t batch);
 };
 

@@ -271,6 +271,27 @@ TEST(Network, ServesManyCallersAndSharesItsFilters) {
   }
 }
 
+// The second filter is spoilt behind the network's back, so its old value shows that it was not
+// packed again.
+TEST(Network, InheritsTheFiltersOfUnchangedWeights) {
+  const Graph graph = {1, {{op::Dense{}, {0, 1}}, {op::Dense{}, {3, 2}}}, {4}};
+  const float x = 1, first = 2, new_first = 5;
+  float second = 3;
+  const auto predict = [&](Network& network) {
+    TestHost host(1);
+    float y = 0;
+    const auto observe = [](const StepInfo&, FunctionRef<void()> run) { run(); };
+    EXPECT_TRUE((*network.ProgramFor({{1, 1}}, host))->Run({&x}, {&y}, host, observe).ok());
+    return y;
+  };
+  Network earlier(graph, {{&first, {1, 1}}, {&second, {1, 1}}}, simd::Isa::kGeneric);
+  EXPECT_EQ(predict(earlier), 6);
+  second = NAN;
+  Network later(graph, {{&new_first, {1, 1}}, {&second, {1, 1}}}, simd::Isa::kGeneric);
+  later.Inherit(earlier);
+  EXPECT_EQ(predict(later), 15);
+}
+
 TEST(Team, RunsEveryTaskOfEveryLoop) {
   for (const int threads : {1, 2, 7}) {
     TestHost host(threads);

@@ -114,6 +114,7 @@ BLOCKS = {
         ),
         1,
     ),
+    "batch_mean": (lambda w, x: tf.reduce_mean(conv(w, "a", x), [-4, -3]), 1),
     "outputs": (lambda w, x: [(y := conv(w, "a", x)), tf.reshape(y, [-1, 6]), conv(w, "b", y)], 2),
 }
 

@@ -100,6 +100,27 @@ class ServingTest(support.TestCase):
             for call in calls:
                 self.assertSame(call(self.x), expected)
 
+    def test_after_an_assignment_from_memory_that_the_caller_reuses(self):
+        room = np.zeros(72 + 16, "float32")
+        values = room[-room.ctypes.data % 64 // 4 :][:72].reshape(3, 3, 8, 1)  # Aligned: no copy.
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            filters = tf.Variable(values)
+            y = tf.nn.conv2d(tf.ones([1, 3, 3, 8]), filters, 1, "VALID")
+            feed = tf.compat.v1.placeholder(tf.float32)
+            assign = filters.assign(feed, read_value=False)
+            for value in (1, 2, 3):
+                values[...] = value
+                session.run(assign, {feed: values})
+                self.assertEqual(session.run(y).item(), 72 * value)
+
+    def test_a_window_that_does_not_fit_ends_as_in_stock(self):
+        filters = self.model.layers[0].kernel.value
+        serve = serving(
+            lambda x: tf.nn.max_pool2d(tf.nn.conv2d(x, filters, 1, "SAME"), 2, 2, "VALID")
+        )
+        tfops.disable()
+        self.assertSameOutcome(lambda: serve(tf.ones([1, 1, 1, 3])))
+
     def test_while_other_threads_predict(self):
         filters = tf.Variable(tf.ones([3, 3, 8, 8]))
         x = tf.ones([1, 6, 6, 8])

@@ -112,7 +112,8 @@ std::vector<bool> FindWritten(const tf::Graph& graph) {
   return written;
 }
 
-// A filter that anything else reads is wanted for a gradient, here or in a function to come.
+// Training hands a filter to the op of an input gradient, or returns it for a tape to do so later.
+// So one that anything else reads is taken to be trained.
 bool IsOnlyFilter(const Node* filter) {
   return absl::c_all_of(filter->out_edges(), [](const tf::Edge* edge) {
     return edge->IsControlEdge() ||

@@ -107,7 +107,8 @@ std::vector<int> FindChains(const std::vector<Node*>& order, const std::vector<R
 // Settles what is at the edges of the chains, readers first:
 // - A weight that only one chain needs becomes part of it, down to the reading of its variables.
 // - A size goes wherever its Reshape went.
-// - An Identity at the end stays out. It is there to wait for those reads.
+// - An Identity at the end stays out. A function ends with one that waits for its variables to be
+// read, and so would make the chain wait for itself.
 void SettleEdges(const std::vector<Node*>& order, const std::vector<Role>& roles,
                  const std::vector<Conditions>& conditions, std::vector<int>& chains) {
   std::vector<bool> precedes_chain(chains.size());  // Or is in one.

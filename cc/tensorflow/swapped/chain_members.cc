@@ -1,11 +1,33 @@
 #include "cc/tensorflow/swapped/chain_members.h"
 
 #include <string>
-#include <utility>
+#include <tuple>
 
 #include "tensorflow/core/framework/node_def_util.h"
+#include "tensorflow/core/util/util.h"
 
 namespace tfops {
+namespace {
+
+// With oneDNN on, stock would have run its kernels, which differ from the plain ones in two ways. A
+// dense layer's bias may have leading axes,
+void FlattenBias(const tf::NodeDef& node, std::vector<tf::Tensor>& operands) {
+  if (!tf::IsMKLEnabled() || node.op() != "_FusedMatMul") return;
+  const tf::Tensor bias = operands[2];
+  if (bias.dims() > 1) std::ignore = operands[2].CopyFrom(bias, {bias.NumElements()});
+}
+
+// and a pooling window must fit its input.
+absl::Status CheckWindow(const tf::NodeDef& node, const tf::Tensor& input,
+                         const tf::Tensor& output) {
+  const bool pools = node.op() == "MaxPool" || node.op() == "AvgPool";
+  if (!tf::IsMKLEnabled() || !pools || output.NumElements() > 0 || input.NumElements() == 0)
+    return absl::OkStatus();
+  return ToTf(
+      Error(node.name(), ": its window is larger than its input, ", input.shape().DebugString()));
+}
+
+}  // namespace
 
 ChainMembers::ChainMembers(tf::OpKernelConstruction* context)
     : version_(context->graph_def_version()) {
@@ -54,6 +76,7 @@ absl::Status ChainMembers::Run(tf::OpKernelContext* context) {
     operands.reserve(members_[i].operands.size());
     for (const int operand : members_[i].operands)
       inputs.emplace_back(&operands.emplace_back(values[operand]));
+    FlattenBias(members_[i].node, operands);
     const std::vector<tf::AllocatorAttributes> input_attributes(inputs.size());
     const std::vector<tf::AllocatorAttributes> output_attributes(kernels_[i]->num_outputs());
     tf::OpKernelContext::Params params = *context->params();
@@ -69,6 +92,7 @@ absl::Status ChainMembers::Run(tf::OpKernelContext* context) {
     kernels_[i]->Compute(&inner);
     if (!inner.status().ok()) return tf::AttachDef(inner.status(), members_[i].node);
     values.push_back(*inner.mutable_output(0));
+    TF_RETURN_IF_ERROR(CheckWindow(members_[i].node, operands[0], values.back()));
     for (const int operand : members_[i].operands) {
       if (--reads[operand] == 0) values[operand] = {};
     }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "tensorflow/core/common_runtime/dma_helper.h"
 #include "tensorflow/core/framework/resource_mgr.h"
 #include "tensorflow/core/framework/resource_var.h"
 #include "tensorflow/core/framework/tensor_util.h"
@@ -25,13 +26,19 @@ bool SameBytes(const tf::Tensor& a, const tf::Tensor& b) {
   return a.IsSameSize(b) && a.tensor_data() == b.tensor_data();
 }
 
+// A session's feed, or DLPack, wraps memory that its owner may write again.
+bool IsBorrowed(tf::Tensor tensor) {
+  tf::TensorBuffer* buffer = tf::DMAHelper::buffer(&tensor);
+  return buffer != nullptr && !buffer->root_buffer()->OwnsMemory();
+}
+
 // Returns whether an input's value is other than `held`, and if so puts it in `weight`.
 Result<bool> Refresh(tf::OpKernelContext* context, int index, const tf::Tensor* held,
                      tf::Tensor* weight) {
   const tf::Tensor& input = context->input(index);
   if (input.dtype() != tf::DT_RESOURCE) {
     if (held != nullptr && (SameBuffer(input, *held) || SameBytes(input, *held))) return false;
-    *weight = input;
+    *weight = IsBorrowed(input) ? tf::tensor::DeepCopy(input) : input;
     return true;
   }
   tf::core::RefCountPtr<tf::Var> variable;
@@ -44,7 +51,7 @@ Result<bool> Refresh(tf::OpKernelContext* context, int index, const tf::Tensor* 
   if (value.dtype() != tf::DT_FLOAT || !value.IsInitialized())
     return Error("a variable holds no float32");
   // After a gather or a scatter, a variable is changed in place, and its readers must copy it.
-  const bool copies = variable->copy_on_read_mode;
+  const bool copies = variable->copy_on_read_mode || IsBorrowed(value);
   if (held != nullptr && (copies ? SameBytes(value, *held) : SameBuffer(value, *held)))
     return false;
   *weight = copies ? tf::tensor::DeepCopy(value) : value;
@@ -53,8 +60,11 @@ Result<bool> Refresh(tf::OpKernelContext* context, int index, const tf::Tensor* 
 
 }  // namespace
 
-ChainWeights::Loaded::Loaded(const network::Graph& graph, std::vector<tf::Tensor> weights)
-    : tensors(std::move(weights)), network(graph, ViewsOf(tensors), *simd::ActiveIsa()) {}
+ChainWeights::Loaded::Loaded(const network::Graph& graph, std::vector<tf::Tensor> weights,
+                             Loaded* earlier)
+    : tensors(std::move(weights)), network(graph, ViewsOf(tensors), *simd::ActiveIsa()) {
+  if (earlier != nullptr) network.Inherit(earlier->network);
+}
 
 Result<std::shared_ptr<ChainWeights::Loaded>> ChainWeights::Load(tf::OpKernelContext* context,
                                                                  const std::vector<int>& inputs,
@@ -71,7 +81,8 @@ Result<std::shared_ptr<ChainWeights::Loaded>> ChainWeights::Load(tf::OpKernelCon
       changed = loaded_ != nullptr ? loaded_->tensors : std::vector<tf::Tensor>(inputs.size());
     changed[i] = std::move(weight);
   }
-  if (!changed.empty()) loaded_ = std::make_shared<Loaded>(graph, std::move(changed));
+  if (!changed.empty())
+    loaded_ = std::make_shared<Loaded>(graph, std::move(changed), loaded_.get());
   return loaded_;
 }
 

@@ -1,7 +1,8 @@
 // Keeps a chain's network, with its packed filters, for as long as the weights stay the same.
 //
-// TensorFlow never changes a tensor that someone else holds: a variable that is assigned or trained
-// gets a new buffer. So this holds each weight, and compares buffers.
+// TensorFlow does not change a tensor that someone else holds: a variable that is assigned or
+// trained gets a new buffer. So this holds each weight, and compares buffers. Of the few that can
+// change in place it holds a copy, and compares bytes.
 #ifndef TFOPS_CC_TENSORFLOW_SWAPPED_CHAIN_WEIGHTS_H_
 #define TFOPS_CC_TENSORFLOW_SWAPPED_CHAIN_WEIGHTS_H_
 
@@ -17,7 +18,7 @@ namespace tfops {
 class ChainWeights {
  public:
   struct Loaded {
-    Loaded(const network::Graph& graph, std::vector<tf::Tensor> weights);
+    Loaded(const network::Graph& graph, std::vector<tf::Tensor> weights, Loaded* earlier);
 
     const std::vector<tf::Tensor> tensors;
     network::Network network;

@@ -12,7 +12,7 @@
 namespace tfops::simd {
 inline namespace TFOPS_ISA_NAMESPACE {
 
-// With 32 registers, a tile has enough pixels to pay for its setting up.
+// It is not for 32 registers, where the tiles of the general kernel are nearly twice as wide.
 TFOPS_INLINE bool IsSmall(const conv::Slide& slide) {
   return kRegisters == 16 && slide.filter_taps == 3 && slide.turns == 1 &&
          slide.channels % kLanes<float> == 0 && (slide.pair_count == 2 || slide.pair_count == 3);
@@ -37,7 +37,7 @@ template <int kRows, conv::Activation kActivation>
   const int64_t target_share = s.target_pitch / vectors;
   for (int64_t first = 0; first < s.target_width; first += length) {
     const int64_t end = first + length < s.target_width ? first + length : s.target_width;
-    // Between them, the channels fetch the next pixels in order of address.
+    // Each store prefetches a share of the next segment, so that it arrives in order of address.
     const float* source_ahead = s.pairs[kRows - 1].source + (end * s.stride + 1) * pitch;
     const int64_t other_row =
         s.stride > 1 ? s.pairs[kRows - 2].source - s.pairs[kRows - 1].source : 0;

@@ -229,7 +229,7 @@ class CorrelationPlan final : public Plan {
     Cut(best.first);
   }
 
-  // In units of one channel of one target.
+  // In the time that one channel of one pixel takes.
   double EstimateTime() const {
     // A few tasks take as long as the largest. Among many, the smaller ones make up for that.
     const double pixels = tasks() < 4 * int64_t{threads_}

@@ -29,7 +29,7 @@ struct CorrelationBlocking {
   Point granule = {1, 1, 1};
   int64_t pixels;        // In a bundle.
   int64_t least_pixels;  // To fill more threads than this allows, the driver splits channels.
-  // As many as take about as long as what each bundle loses in fetching a kept filter.
+  // Each bundle fetches a kept filter anew, which costs about as much as this many more pixels.
   int64_t filter_pixels = 8;
   int64_t groups;   // In a block.
   int64_t targets;  // In a chunk.

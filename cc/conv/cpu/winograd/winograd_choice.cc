@@ -69,11 +69,14 @@ Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, 
   if (filter != Point{1, 3, 3} && filter != Point{1, 5, 5}) {
     return Error("it needs a 3 x 3 or 5 x 5 filter");
   }
+  // A large filter that is kept has few tiles to choose from, so that other shapes can share it.
+  const bool stays_small =
+      use == FilterUse::kKeptSmall || (use == FilterUse::kKept && problem.filter_elements() > kMiB);
   std::optional<WinogradChoice> best;
   for (int i = 0; i < kWinogradVariants; ++i) {
     const auto& variant = simd::KernelsFor<WinogradKernels<float>>(isa).variants[i];
     if (variant.taps != filter[2] || !IsAccurate(problem, pass, variant)) continue;
-    if (use == FilterUse::kKeptSmall && variant.positions() > 4 * problem.taps()) continue;
+    if (stays_small && variant.positions() > 4 * problem.taps()) continue;
     const double cost = VariantCost(problem, pass, isa, use, variant);
     if (!best || cost < best->cost) best = {i, cost};
   }
