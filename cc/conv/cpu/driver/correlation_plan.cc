@@ -238,9 +238,11 @@ class CorrelationPlan final : public Plan {
     const int64_t channels = std::min(task_chunks_ * blocking_.targets, channels_.targets);
     // Each task fetches its sources, or stages them, in the time of so many channels.
     const int64_t for_sources = sources_.native() && problem_.taps() == 1 ? 8 : 24;
-    const double task = (pixels + Times(blocking_.filter_pixels)) * Times(channels + for_sources);
-    // No two threads are quite as fast as each other, which smaller tasks make up for.
-    return task * (Times(CeilDiv(tasks(), threads_)) + (threads_ > 1 ? 0.1 : 0));
+    // Setting one up takes about as long as so many multiply-adds.
+    const double setup = 50000 / Times(blocking_.groups, channels_.sources, problem_.taps());
+    const double task =
+        (pixels + Times(blocking_.filter_pixels)) * Times(channels + for_sources) + setup;
+    return task * (Times(CeilDiv(tasks(), threads_)) + (threads_ > 1 ? blocking_.slack : 0));
   }
 
   // Phases vary fastest after channels: they read the same sources, and share the targets' pages.

@@ -99,6 +99,7 @@ class WinogradCorrelator final : public Correlator<T> {
     blocking.staging = Staging::kClipped;
     blocking.pixels = cut().tiles * m * m;
     blocking.least_pixels = cut().least_tiles * m * m;
+    blocking.slack = 0.1;  // Smaller tasks repeat transforms, which costs more than waiting does.
     blocking.filter_pixels = (small_ ? 4 : 8) * m * m;
     blocking.groups = groups_;
     blocking.targets = chunk_;
