@@ -68,14 +68,14 @@ class Lowering {
 
   Result<Tensor> operator()(op::BiasAdd bias_add, const Tensors& inputs) {
     const Result<Tensor> x = WithChannelsLast(inputs, bias_add.layout);
-    if (!x.ok()) return x;
+    TFOPS_RETURN_IF_ERROR(x.status());
     return Tensor{Apply(Op::kAdd, x->value, inputs[1].value), x->moved};
   }
 
   Result<Tensor> operator()(op::Normalize normalize, const Tensors& inputs) {
     if (RankOf(inputs[0]) != 4) return Error("a normalization's rank is not 4");
     const Result<Tensor> x = WithChannelsLast(inputs, normalize.layout);
-    if (!x.ok()) return x;
+    TFOPS_RETURN_IF_ERROR(x.status());
     const int variance = Apply(Op::kAdd, inputs[4].value, builder_.Scalar(normalize.epsilon));
     const int inverse = Apply(Op::kInverseSquareRoot, variance, variance);
     const int factor = Apply(Op::kMultiply, inputs[1].value, inverse);

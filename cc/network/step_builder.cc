@@ -21,7 +21,7 @@ bool StepBuilder::IsConstantWithin(int value, float bound) const {
 
 int StepBuilder::Append(decltype(Step::work) work, std::vector<int> inputs, Shape result) {
   const int output = steps_.Add({std::move(result)});
-  steps_.steps.push_back({work, std::move(inputs), output, node_});
+  steps_.steps.push_back({std::move(work), std::move(inputs), output, node_});
   return output;
 }
 

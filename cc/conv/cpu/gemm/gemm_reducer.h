@@ -88,7 +88,8 @@ class GemmReducer final : public Reducer<T> {
     const int64_t step = term_pixels * phase.axes[2].stride * source.pitch[2];
 
     // B is the output gradient. Packing waits for memory, where the product would have work to do.
-    const bool packs = paired_ || !IsOneRun(boxes) || boxes[0].target.pitch[2] > MostUnpackedPitch();
+    const bool packs =
+        paired_ || !IsOneRun(boxes) || boxes[0].target.pitch[2] > MostUnpackedPitch();
     const T* b = packs ? buffers.panels.In(task.scratch) : boxes[0].target.data;
     gemm.b_step = packs ? panel_ : boxes[0].target.pitch[2];
     gemm.b_pitch = packs ? slice_depth * panel_ : panel_;
