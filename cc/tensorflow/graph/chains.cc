@@ -15,13 +15,13 @@
 namespace tfops::graph {
 namespace {
 
-using Source = std::pair<const Node*, int>;
+using Outlet = std::pair<const Node*, int>;  // A node, and one of its outputs.
 
 bool IsLink(Role role) { return role != Role::kNone && role != Role::kWeight; }
 
 // What must hold for a node to run: each predicate's value, and each Merge or feed being alive. One
 // op can stand only for nodes that run or are skipped together.
-using Conditions = std::set<std::pair<Source, int>>;
+using Conditions = std::set<std::pair<Outlet, int>>;
 
 std::vector<Conditions> FindConditions(const tf::Graph& graph, const std::vector<Node*>& order) {
   std::vector<Conditions> all(graph.num_node_ids());
@@ -147,13 +147,13 @@ struct Chain {
 
 void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
   const std::set<const Node*> inside(chain.members.begin(), chain.members.end());
-  std::map<Source, int> numbers;
+  std::map<Outlet, int> numbers;
   std::vector<Value> inputs;
   std::vector<int> weights;
   for (const Node* member : chain.members) {
     for (const Value& input : InputsOf(member)) {
       if (inside.count(input.node) > 0 ||
-          !numbers.emplace(Source(input.node, input.index), inputs.size()).second)
+          !numbers.emplace(Outlet(input.node, input.index), inputs.size()).second)
         continue;
       const auto id =
           static_cast<size_t>(input.node->id());  // Past the roles, it is an earlier chain.
