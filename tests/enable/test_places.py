@@ -44,7 +44,8 @@ def check(strategy):
         weights, counts = kernels(lambda: train(strategy))
     assert CONVOLUTIONS <= counts.keys() and not stock_convolutions(counts), counts
     tfops.testing.assert_close(weights, train(tf.distribute.get_strategy()))
-    print(strategy.num_replicas_in_sync, "replicas", flush=True)
+    # One write, since three processes share the pipe and print() would make several.
+    os.write(sys.stdout.fileno(), f"{strategy.num_replicas_in_sync} replicas\\n".encode())
 
 def work(index, addresses):
     task = {"type": "worker", "index": index}
