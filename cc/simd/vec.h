@@ -132,7 +132,7 @@ template <typename V>
 TFOPS_INLINE V AtLeast(V bound, V x) {
 #if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
   if constexpr (sizeof(x[0]) == 4) {
-    asm("vmaxps %2, %1, %0" : "=v"(x) : "v"(bound), "v"(x));
+    asm("vmaxps %0, %1, %0" : "+v"(x) : "v"(bound));
     return x;
   }
 #endif
@@ -143,7 +143,7 @@ template <typename V>
 TFOPS_INLINE V AtMost(V bound, V x) {
 #if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
   if constexpr (sizeof(x[0]) == 4) {
-    asm("vminps %2, %1, %0" : "=v"(x) : "v"(bound), "v"(x));
+    asm("vminps %0, %1, %0" : "+v"(x) : "v"(bound));
     return x;
   }
 #endif

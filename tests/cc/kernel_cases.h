@@ -54,11 +54,11 @@ struct ProductCase {
 
   int64_t depth() const { return static_cast<int64_t>(offsets.size()); }
 
-  Gemm<T> AsGemm(int64_t panel_width) {
-    // Two stretches, if there are terms enough.
-    const auto half = static_cast<int32_t>((depth() + 1) / 2);
-    stretches = {{{0, half}, {half, static_cast<int32_t>(depth() - half)}}};
-    Gemm<T> gemm = {product, stretches.data(), depth() > 1 ? 2 : 1, 1, panel_width, &lookahead};
+  // With `splits`, it has two stretches, if there are terms enough.
+  Gemm<T> AsGemm(int64_t panel_width, bool splits = false) {
+    const auto first = static_cast<int32_t>(splits ? (depth() + 1) / 2 : depth());
+    stretches = {{{0, first}, {first, static_cast<int32_t>(depth() - first)}}};
+    Gemm<T> gemm = {product, stretches.data(), first < depth() ? 2 : 1, 1, panel_width, &lookahead};
     gemm.b_pitch = panel_width;
     return gemm;
   }

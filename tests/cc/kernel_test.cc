@@ -51,8 +51,33 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
         for (int64_t columns = panel - Lanes<T>() + 1; columns <= panel + 1; ++columns) {
           ProductCase<T> test(rows, columns, 1 + (7 * rows + columns) % 37, 1, Lanes<T>() - 1);
           const std::vector<T> expected = Prepare(test, 1, rows + columns);
-          kernels.multiply(test.AsGemm(panel));
+          kernels.multiply(test.AsGemm(panel, true));
           ASSERT_EQ(test.c.Values(), expected) << rows << " x " << columns << " by " << panel;
+        }
+      }
+    }
+  }
+
+  // A panel without gaps has kernels of its own, which differ in the stretches that they take, and
+  // in whether they pause for the lookahead.
+  template <typename T>
+  static void CheckDenseGemm() {
+    const auto& kernels = Get<GemmKernels<T>>();
+    for (int64_t vectors = 1; vectors <= kernels.widest_panel; ++vectors) {
+      for (int64_t rows = 1; rows <= 17; ++rows) {
+        for (const int64_t depth : {3, 4, 7, 64, 68, 131}) {
+          for (int64_t options = 0; options < 8; ++options) {
+            const int64_t panel = vectors * Lanes<T>();
+            ProductCase<T> test(rows, panel, depth, 1, Lanes<T>() - 1);
+            const std::vector<T> expected = Prepare(test, 1, rows + options);
+            Gemm<T> gemm = test.AsGemm(panel, (options & 1) != 0);
+            gemm.streams = (options & 2) != 0;
+            if ((options & 4) != 0)
+              test.lookahead.Add(reinterpret_cast<const std::byte*>(test.b.data()), 3, 0, 3000);
+            kernels.multiply(gemm);
+            ASSERT_EQ(test.c.Values(), expected)
+                << rows << " x " << panel << " x " << depth << ", options " << options;
+          }
         }
       }
     }
@@ -147,6 +172,11 @@ TEST_P(Kernel, MultiplyPairs) {
     kernels.multiply_pairs(test.AsGemm(64));
     ASSERT_EQ(test.c.Values(), expected) << columns;
   }
+}
+
+TEST_P(Kernel, DenseGemm) {
+  CheckDenseGemm<float>();
+  CheckDenseGemm<double>();
 }
 
 TEST_P(Kernel, DepthwiseRows) {

@@ -24,21 +24,14 @@ class Lookahead {
   // Queues `rows` runs of `bytes`, `pitch` bytes apart, as far as there is room.
   void Add(const std::byte* first, int64_t rows, int64_t pitch, int64_t bytes);
 
-  // Beside the queue: memory that is needed right after the next `steps`, and is spread over them.
-  void Stream(const void* first, int64_t bytes, int64_t steps) {
-    stream_ = static_cast<const std::byte*>(first);
-    stream_end_ = stream_ + bytes;
-    stream_lines_ = CeilDiv(bytes, steps * kCacheLineBytes);
-  }
+  [[gnu::always_inline]] bool empty() const { return next_ == end_; }
 
-  [[gnu::always_inline]] void Step() {
-    if (stream_ < stream_end_) {
-      simd::PrefetchColumn(stream_, kCacheLineBytes, stream_lines_);
-      stream_ += stream_lines_ * kCacheLineBytes;
-    }
-    if (next_ == end_) return;
-    const Burst burst = *next_++;
-    simd::PrefetchColumn(burst.first, burst.pitch, burst.lines);
+  // Prefetches the next burst. Returns false if there is none.
+  [[gnu::always_inline]] bool Step() {
+    if (__builtin_expect(empty(), true)) return false;
+    const Burst* burst = next_++;
+    simd::PrefetchColumn(burst->first, burst->pitch, burst->lines);
+    return true;
   }
 
  private:
@@ -52,10 +45,6 @@ class Lookahead {
   std::array<Burst, 512> bursts_;
   Burst* next_ = bursts_.data();
   Burst* end_ = bursts_.data();
-
-  const std::byte* stream_ = nullptr;
-  const std::byte* stream_end_ = nullptr;
-  int64_t stream_lines_ = 0;
 };
 
 }  // namespace tfops::conv

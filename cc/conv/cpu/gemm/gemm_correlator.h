@@ -41,15 +41,16 @@ class GemmCorrelator final : public Correlator<T> {
                                 channels_.sources)),
         panel_(ChoosePanelWidth(kernels_, channels_.targets)),
         chunk_(groups_ > 1 ? RoundUp(channels_.targets, panel_)
-                           : EvenPart(channels_.targets, kept_ ? kKeptChunkTargets : kChunkTargets,
-                                      panel_)) {}
+                           : EvenPart(channels_.targets, MostChunkTargets(problem), panel_)) {}
 
   CorrelationBlocking blocking() const override {
     CorrelationBlocking blocking;
     // MC. Every bundle fetches the whole filter from beyond L2, which slows its first tile of rows.
     // That is one tile in 24 at 144 rows, and one in 12 at the least that is worth a task.
+    // A kept filter is fetched ahead, and its deeper slices leave room in L2 for fewer rows.
     const int64_t pixel_bytes = groups_ * (sources_ + channels_.targets) * kSizeOf<T>;
-    blocking.pixels = std::clamp<int64_t>(caches_.level2 / 4 / pixel_bytes, 144, kMostBundlePixels);
+    blocking.pixels =
+        std::clamp<int64_t>(caches_.level2 / 4 / pixel_bytes, kept_ ? 108 : 144, kMostBundlePixels);
     blocking.least_pixels = 72;
     blocking.paired_sources = paired_;
     blocking.looks_ahead = true;
@@ -95,7 +96,6 @@ class GemmCorrelator final : public Correlator<T> {
 
   void Correlate(const CorrelationTask<T>& task) const override {
     const Phase& phase = task.bundles.phase();
-    const Block& block = task.block;
     const Tables tables(task.bundles);
     Gemm<T> gemm;
     const T** a = tables.a.In(task.scratch);
@@ -112,53 +112,19 @@ class GemmCorrelator final : public Correlator<T> {
     gemm.rows = a - gemm.a;
     gemm.lookahead = &task.lookahead;
     gemm.panel_width = panel_;
-    const int64_t terms = Volume(phase.taps()) * block.sources.size();
-    const int64_t first_slice = block.sources.begin / sources_ * BlockSlices(phase);
-    const int64_t slice_depth = SliceDepth(phase);
-    for (int64_t slice = 0; slice * slice_depth < terms; ++slice) {
-      const Range depth = PartOf(terms, slice_depth, slice);
-      const bool last = depth.end == terms && block.sources.end == channels_.sources;
-      Slice offsets(1);
-      AppendTerms(phase, task.boxes[0].source.pitch, block.sources.size(), depth, offsets);
-      offsets.AttachTo(gemm);
-      gemm.accumulate = first_slice + slice > 0;
-      for (int64_t first = block.targets.begin; first < block.targets.end; first += chunk_) {
-        const Range targets = {first, std::min(first + chunk_, block.targets.end)};
-        gemm.columns = targets.size();
-        // The product reads to the end of a vector, which the filter's last rows have no room for.
-        const int64_t source = block.sources.begin + depth.begin;
-        const int64_t elements_after =
-            (channels_.sources - source - depth.size()) * channels_.targets;
-        if (in_place_ && task.unpacked != nullptr && elements_after >= kernels_.vector_lanes) {
-          gemm.b = task.unpacked->InPlace(source, first);
-          gemm.b_step = channels_.targets;
-          gemm.b_pitch = panel_;
-        } else {
-          gemm.b = task.filter(targets, first_slice + slice);
-          gemm.b_step = panel_;
-          gemm.b_pitch = depth.size() * panel_;
-        }
-        if (kept_ && task.unpacked == nullptr &&
-            (targets.end < block.targets.end || depth.end < terms)) {
-          StreamNextPiece(task, gemm, targets, first_slice + slice);
-        }
-        for (int64_t group = 0; group < block.groups.size();
-             ++group, gemm.b += chunk_ * depth.size()) {
-          gemm.a_offset = group * channels_.sources;
-          gemm.c_offset = group * channels_.targets + first - block.targets.begin;
-          if (last) gemm.epilogue = task.epilogue.From(gemm.c_offset);
-          (paired_ ? kernels_.multiply_pairs : kernels_.multiply)(gemm);
-        }
-      }
-    }
+    gemm.streams = kept_;
+    // A kept filter streams in as it lies, chunk by chunk. With any other, all chunks share a slice
+    // of the sources while it is in the cache.
+    const int64_t width = kept_ ? chunk_ : task.block.targets.size();
+    for (int64_t first = task.block.targets.begin; first < task.block.targets.end; first += width)
+      SumSlices(task, {first, std::min(first + width, task.block.targets.end)}, gemm);
   }
 
  private:
   // NC. A piece of the filter, KC x NC, takes a quarter of a 512 KiB L2.
   static constexpr int64_t kChunkTargets = 128;
-  // A kept filter has been packed already, so narrow chunks cost nothing, and share out more
-  // evenly.
-  static constexpr int64_t kKeptChunkTargets = 32;
+  // A kept filter streams through the caches anyway, and deep slices save passes over C.
+  static constexpr int64_t kKeptSliceDepth = 4 * kSliceDepth;
   // A block of source channels has about this many terms, so a bundle's sources fit in scratch.
   static constexpr int64_t kStagedTerms = 8 * kKiB;
 
@@ -188,14 +154,53 @@ class GemmCorrelator final : public Correlator<T> {
     }
   }
 
-  // A kept filter comes from memory, so each piece is fetched while the one before is multiplied.
-  void StreamNextPiece(const CorrelationTask<T>& task, const Gemm<T>& gemm, Range targets,
-                       int64_t slice) const {
-    const bool wraps = targets.end == task.block.targets.end;
-    const int64_t first = wraps ? task.block.targets.begin : targets.end;
-    task.lookahead.Stream(task.filter({first, first + 1}, wraps ? slice + 1 : slice),
-                          PieceElements(task.bundles.phase()) * kSizeOf<T>,
-                          kernels_.Tiles(gemm) * gemm.stretch_count * task.block.groups.size());
+  // A kept filter has been packed already, so its chunks can be narrow, and share out evenly. They
+  // need only be worth a call.
+  int64_t MostChunkTargets(const Problem& problem) const {
+    constexpr int64_t kWorthwhileElements = 4 * kKiB;
+    if (!kept_) return kChunkTargets;
+    return std::clamp(kWorthwhileElements / (problem.taps() * sources_), panel_, kChunkTargets);
+  }
+
+  // `gemm` comes with its rows.
+  void SumSlices(const CorrelationTask<T>& task, Range columns, Gemm<T>& gemm) const {
+    const Phase& phase = task.bundles.phase();
+    const Block& block = task.block;
+    const int64_t terms = Volume(phase.taps()) * block.sources.size();
+    const int64_t first_slice = block.sources.begin / sources_ * BlockSlices(phase);
+    const int64_t slice_depth = SliceDepth(phase);
+    for (int64_t slice = 0; slice * slice_depth < terms; ++slice) {
+      const Range depth = PartOf(terms, slice_depth, slice);
+      const bool last = depth.end == terms && block.sources.end == channels_.sources;
+      Slice offsets(1);
+      AppendTerms(phase, task.boxes[0].source.pitch, block.sources.size(), depth, offsets);
+      offsets.AttachTo(gemm);
+      gemm.accumulate = first_slice + slice > 0;
+      for (int64_t first = columns.begin; first < columns.end; first += chunk_) {
+        const Range targets = {first, std::min(first + chunk_, columns.end)};
+        gemm.columns = targets.size();
+        // The product reads to the end of a vector, which the filter's last rows have no room for.
+        const int64_t source = block.sources.begin + depth.begin;
+        const int64_t elements_after =
+            (channels_.sources - source - depth.size()) * channels_.targets;
+        if (in_place_ && task.unpacked != nullptr && elements_after >= kernels_.vector_lanes) {
+          gemm.b = task.unpacked->InPlace(source, first);
+          gemm.b_step = channels_.targets;
+          gemm.b_pitch = panel_;
+        } else {
+          gemm.b = task.filter(targets, first_slice + slice);
+          gemm.b_step = panel_;
+          gemm.b_pitch = depth.size() * panel_;
+        }
+        for (int64_t group = 0; group < block.groups.size();
+             ++group, gemm.b += chunk_ * depth.size()) {
+          gemm.a_offset = group * channels_.sources;
+          gemm.c_offset = group * channels_.targets + first - block.targets.begin;
+          gemm.epilogue = last ? task.epilogue.From(gemm.c_offset) : Epilogue<T>{};
+          (paired_ ? kernels_.multiply_pairs : kernels_.multiply)(gemm);
+        }
+      }
+    }
   }
 
   void PackRows(const FilterReader<T>& filter, int64_t tap, int64_t group, Range sources,
@@ -216,8 +221,11 @@ class GemmCorrelator final : public Correlator<T> {
   int64_t Depth(const Phase& phase) const { return Volume(phase.taps()) * sources_; }
   int64_t BlockSlices(const Phase& phase) const { return CeilDiv(Depth(phase), SliceDepth(phase)); }
   int64_t SliceDepth(const Phase& phase) const {
+    int64_t most = kSliceDepth;
     // Each row of a wide filter that is read in place is a stream for the hardware to prefetch.
-    const int64_t most = in_place_ && channels_.targets > panel_ ? 16 : kSliceDepth;
+    if (in_place_ && channels_.targets > panel_) most = 16;
+    // Each tap may need a stretch of its own.
+    if (kept_ && Volume(phase.taps()) <= kSliceDepth) most = kKeptSliceDepth;
     return EvenPart(Depth(phase), most, Depth(phase) > most ? 8 : 1);
   }
 

@@ -48,7 +48,9 @@ struct Gemm : Product<T> {
   int64_t stretch_count;
   int64_t a_step = 1;
   int64_t panel_width;
-  Lookahead* lookahead;  // Stepped once for each stretch of each tile.
+  Lookahead* lookahead;
+  // B comes from memory, and what follows it there is needed next, so the product fetches ahead.
+  bool streams = false;
 };
 
 // As above, but each element is itself a row of `lanes` values, multiplied lane by lane: one small
@@ -82,11 +84,6 @@ struct GemmKernels {
   // widened from bfloat16, and reads and writes to the end of its last vector.
   void (*multiply_pairs)(const Gemm<T>&) = nullptr;
   void (*pair)(const T* first, const T* second, T* words, int64_t count) = nullptr;
-
-  // About how many tiles a product takes.
-  int64_t Tiles(const Gemm<T>& gemm) const {
-    return CeilDiv(gemm.rows, 6) * CeilDiv(gemm.columns, best_panel * vector_lanes);
-  }
 
   template <simd::Isa>
   static const GemmKernels& For();

@@ -30,44 +30,81 @@ TFOPS_INLINE void ForEachTileRun(int64_t rows, Visit visit) {
   WithConstant<kMost>(height, [&](auto low) { visit(low, Range{split, rows}); });
 }
 
+// Where a product's tiles go. It is a copy, since the compiler would read the product again after
+// every store.
+template <typename T>
+struct Output {
+  TFOPS_INLINE Output(const Product<T>& p, int64_t c_offset, int64_t bias_offset)
+      : c(p.c),
+        offset(p.c_offset + c_offset),
+        bias(p.epilogue.bias != nullptr ? p.epilogue.bias + bias_offset : nullptr),
+        activation(p.epilogue.activation),
+        accumulate(p.accumulate) {}
+
+  T* const* c;
+  int64_t offset;
+  const T* bias;
+  Activation activation;
+  bool accumulate;
+};
+
 // Writes out a tile whose vectors are `pitch` apart in C and `bias_pitch` apart in the bias.
 // Vectors from kFirstPartial on hold only `lanes` values.
 template <int kFirstPartial, typename T, int kRows, int kVectors>
-TFOPS_INLINE void StoreTile(const Product<T>& p, Vec<T> (&sums)[kRows][kVectors], int64_t row,
-                            int64_t offset, int64_t pitch, int64_t bias_offset, int64_t bias_pitch,
-                            int64_t lanes) {
+TFOPS_INLINE void StoreTile(const Output<T>& output, Vec<T> (&sums)[kRows][kVectors], int64_t row,
+                            int64_t pitch, int64_t bias_pitch, int64_t lanes) {
   const auto for_each = [&](auto visit) __attribute__((always_inline)) {
     TFOPS_UNROLL
     for (int m = 0; m < kRows; ++m) {
-      T* c = p.c[row + m] + offset;
+      T* c = output.c[row + m] + output.offset;
       TFOPS_UNROLL
       for (int v = 0; v < kVectors; ++v) visit(sums[m][v], c + v * pitch, v);
     }
   };
-  if (p.accumulate) {
+  if (output.accumulate) {
     for_each([&](Vec<T>& sum, T* c, int v) {
       sum += v < kFirstPartial ? Load(c) : LoadFirst(c, lanes);
     });
   }
-  const auto [bias, activation] = p.epilogue;
-  if (bias != nullptr) {
-    const T* first = bias + bias_offset;
-    for_each([&](Vec<T>& sum, T*, int v) { sum += Load(first + v * bias_pitch); });
+  if (output.bias != nullptr) {
+    for_each([&](Vec<T>& sum, T*, int v) { sum += Load(output.bias + v * bias_pitch); });
   }
-  ActivateTile(activation, sums);
+  ActivateTile(output.activation, sums);
   for_each([&](Vec<T>& sum, T* c, int v) {
     v < kFirstPartial ? Store(sum, c) : StoreFirst(sum, c, lanes);
   });
 }
 
-// In assembly, so that the rest of this file still runs on AVX-512 chips that lack the instruction.
+// For a tile that ends within a vector. Inlined, its masks would take registers from the sums.
+template <typename T, int kRows, int kVectors>
+[[gnu::noinline]] void StoreLastTile(const Gemm<T>& g, Vec<T> (&sums)[kRows][kVectors], int64_t row,
+                                     int64_t column) {
+  Vec<T> tile[kRows][kVectors];
+  TFOPS_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i)
+    tile[i / kVectors][i % kVectors] = sums[i / kVectors][i % kVectors];
+  StoreTile<kVectors - 1>(Output<T>(g, column, column), tile, row, kLanes<T>, kLanes<T>,
+                          g.columns % kLanes<T>);
+}
+
+// x86 has three forms of multiply-add, and among them GCC moves the sums of an unrolled loop from
+// register to register until some spill. As assembly, the product of pairs also lets the rest of
+// this file run on AVX-512 chips that lack it.
 template <bool kPairs, typename V>
-TFOPS_INLINE V MultiplyAdd(V a, V b, V sum) {
-  if constexpr (!kPairs) return Fma(a, b, sum);
-#ifdef TFOPS_ISA_AVX512
-  asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+TFOPS_INLINE void MultiplyAdd(V a, V b, V& sum) {
+#if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
+  if constexpr (std::is_same_v<V, Vec<float>>) {
+    V result = sum;
+    if constexpr (kPairs) {
+      asm("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
+    } else {
+      asm("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
+    }
+    sum = result;
+    return;
+  }
 #endif
-  return sum;
+  sum = Fma(a, b, sum);
 }
 
 [[maybe_unused]] void Pair(const float* first, const float* second, float* words, int64_t count) {
@@ -77,18 +114,72 @@ TFOPS_INLINE V MultiplyAdd(V a, V b, V sum) {
   }
 }
 
+// Two threads on one core share its decoders, and then a product's time follows the count of its
+// instructions. So the loop of a large tile is unrolled. A small one waits for its sums anyway.
+constexpr int64_t kUnroll = 4;
+template <typename T>
+constexpr bool IsUnrolled(int rows, int vectors) {
+  return std::is_same_v<T, float> && 3 * rows * vectors >= 2 * kSums;
+}
+
+// A burst of the lookahead for so many terms keeps up with the narrowest tile's use of A.
+constexpr int64_t kBurstTerms = 32;
+
+// Fetches a panel's worth of B, a little in each unrolled step of the product with an earlier one.
+// The address is an integer, since it may run past the filter's end.
+struct Stream {
+  uintptr_t address;
+  int64_t step;
+
+  TFOPS_INLINE void Step() {
+    PrefetchLine(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+    address += step;
+  }
+};
+
+// The first tile of rows reads a whole panel, so the stream is at least that far ahead.
+template <typename T>
+TFOPS_INLINE Stream StreamFor(const Gemm<T>& g, const T* panel, int64_t tiles) {
+  // Standing still on a line that is in the cache costs less than a test in every step would.
+  if (!g.streams) return {reinterpret_cast<uintptr_t>(&g), 0};
+  constexpr int64_t kLeastLead = 16 * kKiB;
+  const int64_t lead = g.b_pitch * kSizeOf<T> > kLeastLead ? g.b_pitch * kSizeOf<T> : kLeastLead;
+  return {reinterpret_cast<uintptr_t>(panel) + lead,
+          CeilDiv(kUnroll * g.b_step * kSizeOf<T>, tiles)};
+}
+
+// What a kernel may take for granted about a sum. Each form includes the one before it.
+enum class Form : uint8_t {
+  kAny,
+  kDense,  // Neither A nor B has gaps between the terms of a stretch.
+  kPlain,  // One stretch of whole unrolled steps, which has no need to pause for the lookahead.
+};
+
+template <typename T>
+TFOPS_INLINE Form FormOf(const Gemm<T>& g, int64_t vectors) {
+  if (g.a_step != 1 || g.b_step != vectors * kLanes<T>) return Form::kAny;
+  const int64_t terms = g.stretches->count;
+  const bool pauses = terms > 2 * kBurstTerms && !g.lookahead->empty();
+  return g.stretch_count == 1 && terms % kUnroll == 0 && !pauses ? Form::kPlain : Form::kDense;
+}
+
 // Rows `rows` of one panel. The panel stays in cache while A streams past it.
-template <typename T, int kRows, int kVectors, bool kPairs>
-[[gnu::noinline]] void MultiplyPanel(const Gemm<T>& g, Range rows, const T* panel, int64_t column) {
-  const int64_t c_offset = g.c_offset + column;
-  const int64_t last_lanes = g.columns - column - (kVectors - 1) * kLanes<T>;
+template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
+[[gnu::noinline]] void MultiplyPanel(const Gemm<T>& g, Range rows, const T* panel, int64_t column,
+                                     Stream& ahead) {
+  const int64_t a_step = kForm == Form::kAny ? g.a_step : 1;
+  const int64_t b_step = kForm == Form::kAny ? g.b_step : kVectors * kLanes<T>;
+  const int64_t plain_first = g.a_offset + g.stretches->first;
+  const T* const plain_end = kForm == Form::kPlain ? panel + g.stretches->count * b_step : nullptr;
+  const bool whole = g.columns - column >= kVectors * kLanes<T>;
+  const Output<T> output(g, column, column);
+  Stream stream = ahead;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     const T* a[kRows];
     TFOPS_UNROLL
     for (int m = 0; m < kRows; ++m) {
-      a[m] = g.a[row + m] + g.a_offset;
-      const T* c = g.c[row + m] + c_offset;
-      TFOPS_OPAQUE(c);
+      a[m] = g.a[row + m];
+      const T* c = output.c[row + m] + output.offset;
       TFOPS_UNROLL
       for (int64_t n = 0; n < kVectors * kLanes<T>; n += kCacheLineBytes / kSizeOf<T>) {
         __builtin_prefetch(c + n);
@@ -97,14 +188,14 @@ template <typename T, int kRows, int kVectors, bool kPairs>
 
     Vec<T> sums[kRows][kVectors] = {};
     const T* b = panel;
-    const int64_t b_step = g.b_step;
-    const int64_t a_step = g.a_step;
-    const Stretch* stretch = g.stretches;
-    do {
-      g.lookahead->Step();
-      int64_t k = stretch->first;
-      const int64_t end = k + stretch->count * a_step;
-      do {
+    int64_t k = plain_first;
+    const auto add_terms = [&](int64_t count) __attribute__((always_inline)) {
+      TFOPS_UNROLL
+      for (int64_t term = 0; term < count; ++term, k += a_step, b += b_step) {
+        if (kForm == Form::kAny || term == 0) {
+          TFOPS_OPAQUE(k);
+          TFOPS_OPAQUE(b);
+        }
         Vec<T> b_row[kVectors];
         TFOPS_UNROLL
         for (int v = 0; v < kVectors; ++v) b_row[v] = Load(b + v * kLanes<T>);
@@ -113,22 +204,50 @@ template <typename T, int kRows, int kVectors, bool kPairs>
           const Vec<T> a_value = Broadcast(a[m][k]);
           TFOPS_UNROLL
           for (int v = 0; v < kVectors; ++v) {
-            sums[m][v] = MultiplyAdd<kPairs>(a_value, b_row[v], sums[m][v]);
+            MultiplyAdd<kPairs>(a_value, b_row[v], sums[m][v]);
           }
         }
-        b += b_step;
-        k += a_step;
-      } while (k != end);
-    } while (++stretch != g.stretches + g.stretch_count);
+      }
+    };
+    const auto add_stretch = [&](int64_t left) __attribute__((always_inline)) {
+      do {
+        const bool pauses = g.lookahead->Step() && left > kBurstTerms;
+        int64_t count = pauses ? kBurstTerms : left;
+        left -= count;
+        for (; IsUnrolled<T>(kRows, kVectors) && count >= kUnroll; count -= kUnroll) {
+          stream.Step();
+          add_terms(kUnroll);
+        }
+        _Pragma("GCC unroll 1") for (; count > 0; --count) add_terms(1);
+      } while (left > 0);
+    };
+    if constexpr (kForm == Form::kPlain) {
+      g.lookahead->Step();
+      do {
+        stream.Step();
+        add_terms(kUnroll);
+      } while (b != plain_end);
+    } else {
+      const Stretch* stretch = g.stretches;
+      do {
+        k = g.a_offset + stretch->first;
+        add_stretch(stretch->count);
+      } while (++stretch != g.stretches + g.stretch_count);
+    }
 
     // Or the compiler would keep the addresses that it prefetched, and spill the loop's own.
     TFOPS_OPAQUE(row);
-    if (last_lanes >= kLanes<T>) {
-      StoreTile<kVectors>(g, sums, row, c_offset, kLanes<T>, column, kLanes<T>, 0);
+    if (whole) {
+      StoreTile<kVectors>(output, sums, row, kLanes<T>, kLanes<T>, 0);
     } else {
-      StoreTile<kVectors - 1>(g, sums, row, c_offset, kLanes<T>, column, kLanes<T>, last_lanes);
+      Vec<T> copy[kRows][kVectors];
+      TFOPS_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i)
+        copy[i / kVectors][i % kVectors] = sums[i / kVectors][i % kVectors];
+      StoreLastTile(g, copy, row, column);
     }
   }
+  ahead = stream;
 }
 
 template <typename T, bool kPairs = false>
@@ -137,8 +256,20 @@ void Multiply(const Gemm<T>& g) {
   for (int64_t column = 0; column < g.columns; column += g.panel_width, panel += g.b_pitch) {
     const int64_t width = g.columns - column < g.panel_width ? g.columns - column : g.panel_width;
     WithConstant<kWidestPanel>(CeilDiv(width, kLanes<T>), [&](auto vectors) {
-      ForEachTileRun<TileRows(vectors)>(g.rows, [&](auto height, Range rows) {
-        MultiplyPanel<T, height, decltype(vectors)::value, kPairs>(g, rows, panel, column);
+      constexpr int kVectors = decltype(vectors)::value;
+      Stream stream = StreamFor(g, panel, CeilDiv(g.rows, TileRows(kVectors)));
+      ForEachTileRun<TileRows(kVectors)>(g.rows, [&](auto height, Range rows) {
+        constexpr int kRows = decltype(height)::value;
+        if constexpr (IsUnrolled<T>(kRows, kVectors)) {
+          const Form form = FormOf(g, kVectors);
+          if (form == Form::kPlain)
+            return MultiplyPanel<T, kRows, kVectors, kPairs, Form::kPlain>(g, rows, panel, column,
+                                                                           stream);
+          if (form == Form::kDense)
+            return MultiplyPanel<T, kRows, kVectors, kPairs, Form::kDense>(g, rows, panel, column,
+                                                                           stream);
+        }
+        MultiplyPanel<T, kRows, kVectors, kPairs, Form::kAny>(g, rows, panel, column, stream);
       });
     });
   }
@@ -171,11 +302,11 @@ template <typename T, int kRows, int kColumns>
         b += g.b_step;
       } while (++offset != end);
 
-      const int64_t c_offset = g.c_offset + column * g.c_pitch + lane;
+      const Output<T> output(g, column * g.c_pitch + lane, b_offset);
       if (g.lanes - lane >= kLanes<T>) {
-        StoreTile<kColumns>(g, sums, row, c_offset, g.c_pitch, b_offset, g.b_pitch, 0);
+        StoreTile<kColumns>(output, sums, row, g.c_pitch, g.b_pitch, 0);
       } else {
-        StoreTile<0>(g, sums, row, c_offset, g.c_pitch, b_offset, g.b_pitch, g.lanes - lane);
+        StoreTile<0>(output, sums, row, g.c_pitch, g.b_pitch, g.lanes - lane);
       }
     }
   }

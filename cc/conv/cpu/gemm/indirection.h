@@ -2,7 +2,6 @@
 #ifndef TFOPS_CC_CONV_CPU_GEMM_INDIRECTION_H_
 #define TFOPS_CC_CONV_CPU_GEMM_INDIRECTION_H_
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -60,20 +59,12 @@ class Slice {
 
   int64_t depth() const { return depth_; }
 
-  // Up to kSliceDepth offsets in all.
+  // There is room for kSliceDepth stretches.
   void Append(int64_t first, int64_t count) {
-    // A burst of prefetches for every 32 steps keeps up with the narrowest tile's use of A.
-    constexpr int64_t kLongest = 32;
+    if (size_ == 0 || first != next_) stretches_[size_++] = {static_cast<int32_t>(first), 0};
+    stretches_[size_ - 1].count += static_cast<int32_t>(count);
     depth_ += count;
-    while (count > 0) {
-      if (size_ == 0 || first != next_ || stretches_[size_ - 1].count == kLongest) {
-        stretches_[size_++] = {static_cast<int32_t>(first), 0};
-      }
-      const int64_t taken = std::min(count, kLongest - stretches_[size_ - 1].count);
-      stretches_[size_ - 1].count += static_cast<int32_t>(taken);
-      next_ = first += taken * step_;
-      count -= taken;
-    }
+    next_ = first + count * step_;
   }
 
   void Clear() { size_ = depth_ = 0; }

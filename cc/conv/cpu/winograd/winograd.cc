@@ -69,8 +69,7 @@ constexpr Cut kSmallFilterCut = {36, 18, 64, 64};
 // A large one would come from memory, which is slower than transforming it again. So each task does
 // that, in pieces small enough for L2, and spreads the cost over more tiles.
 constexpr Cut kLargeFilterCut = {72, 72, 32, 32};
-// If the caller keeps it, it does come from memory, and two pieces share L2 as one follows the
-// other.
+// If the caller keeps it, it does come from memory, once for each bundle.
 constexpr Cut kLargeKeptFilterCut = {144, 72, 64, 16};
 
 template <typename T>
@@ -176,6 +175,7 @@ class WinogradCorrelator final : public Correlator<T> {
     gemm.stretches = &terms;
     gemm.stretch_count = 1;
     gemm.lookahead = &task.lookahead;
+    gemm.streams = kept_;
     gemm.b_step = gemm.panel_width = panel_;
     gemm.b_pitch = slice_ * panel_;
     for (int64_t first = block.targets.begin; first < block.targets.end; first += chunk_) {
@@ -187,13 +187,6 @@ class WinogradCorrelator final : public Correlator<T> {
         const T* piece = task.filter(targets, source / slice_);
         if (task.unpacked != nullptr) {
           AnticipateNextPiece(task, first / chunk_ * slices + source / slice_ + 1);
-        } else if (kept_ &&
-                   (source + slice_ < channels_.sources || targets.end < block.targets.end)) {
-          // Pieces lie in the order of their use.
-          const int64_t elements = PieceElements(task.bundles.phase());
-          task.lookahead.Stream(
-              piece + elements, elements * kSizeOf<T>,
-              kernels_.Tiles(gemm) * transforms_.positions() * block.groups.size());
         }
         for (int64_t position = 0; position < transforms_.positions(); ++position) {
           for (int64_t group = 0; group < block.groups.size(); ++group) {
