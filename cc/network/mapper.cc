@@ -1,16 +1,45 @@
 #include "cc/network/mapper.h"
 
 #include <algorithm>
+#include <array>
 
 namespace tfops::network {
 
 void Mapper::Run(int64_t pixels, Executor& executor) const {
+  const int64_t merged = HasNarrowRows() ? pixels / kMergedPixels * kMergedPixels : 0;
+  if (merged > 0) RunMerged(merged, executor);
+  RunRows({merged, pixels}, executor);
+}
+
+void Mapper::RunRows(Range pixels, Executor& executor) const {
   constexpr int64_t kTaskElements = 8 * kKiB;
   const int64_t task_pixels = CeilDiv(kTaskElements, call_.channels);
-  executor.ParallelFor(CeilDiv(pixels, task_pixels), [&](int64_t task, int) {
-    const Range part = PartOf(pixels, task_pixels, task);
-    Apply({part.begin, 1, part.size(), {0, call_.channels}}, {});
+  executor.ParallelFor(CeilDiv(pixels.size(), task_pixels), [&](int64_t task, int) {
+    const Range part = PartOf(pixels.size(), task_pixels, task);
+    Apply({pixels.begin + part.begin, 1, part.size(), {0, call_.channels}}, {});
   });
+}
+
+bool Mapper::HasNarrowRows() const {
+  return call_.channels < kNarrowChannels && call_.x.pitch == call_.channels &&
+         call_.result.pitch == call_.channels && call_.map.factor.shared_by == kMaxElements &&
+         call_.map.term.shared_by == kMaxElements;
+}
+
+void Mapper::RunMerged(int64_t pixels, Executor& executor) const {
+  using Row = std::array<float, kMergedPixels * kNarrowChannels>;
+  Mapper merged = *this;
+  MapCall& call = merged.call_;
+  call.channels = call.x.pitch = call.result.pitch = kMergedPixels * call_.channels;
+  const auto repeat = [&](Rows<const float>& operand, Row& row) {
+    if (operand.data == nullptr) return;
+    for (int64_t i = 0; i < call.channels; ++i) row[i] = operand.data[i % call_.channels];
+    operand.data = row.data();
+  };
+  Row factors, terms;
+  repeat(call.factor, factors);
+  repeat(call.term, terms);
+  merged.RunRows({0, pixels / kMergedPixels}, executor);
 }
 
 // Calls visit(pixels, their offset among the staged, their pitch there). A convolution may have

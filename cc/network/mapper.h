@@ -41,6 +41,14 @@ class Mapper final : public conv::Port {
     Range channels;
   };
 
+  // The few channels of a picture would leave most of a vector idle, so its pixels are merged into
+  // longer rows, along which the constants repeat.
+  static constexpr int64_t kNarrowChannels = 16;
+  static constexpr int64_t kMergedPixels = 64;
+  bool HasNarrowRows() const;
+  void RunMerged(int64_t pixels, Executor& executor) const;
+
+  void RunRows(Range pixels, Executor& executor) const;
   template <typename Visit>
   void ForEachPixels(const conv::Strided& part, int64_t pitch, Visit visit) const;
   void Apply(Pixels pixels, Rows<float> staged) const;

@@ -114,12 +114,15 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
   }
 
   static void CheckSlide(int64_t taps, int64_t stride, int64_t turns, int64_t channels,
-                         int64_t width) {
+                         int64_t width, bool accumulates = false) {
     SCOPED_TRACE(
         Concat(taps, " taps, stride ", stride, ", ", turns, " turns, ", width, " x ", channels));
     SlideCase test(taps, stride, turns, channels, width, 2, Lanes<float>());
     Slide& s = test.slide;
-    s.accumulate = turns == 1 && width % 2 == 1;
+    // No padding, or some on either side, or more than half a filter.
+    s.margin = (width + channels / 8) % (taps / 2 + 2);
+    s.accumulate = accumulates;
+    s.from_memory = width % 2 == 1;
     std::vector<float> target =
         s.accumulate ? test.target.Values() : std::vector<float>(test.target.size());
     std::vector<float> filter = test.filter.Values();
@@ -185,7 +188,10 @@ TEST_P(Kernel, DepthwiseRows) {
     for (int64_t taps = 1; taps <= (turns == 1 ? kernels.most_taps : kMostTurnedTaps); ++taps) {
       for (int64_t stride = 1; stride <= kMostRowStride; ++stride) {
         for (int64_t width = 1; width <= 17; ++width) {
-          CheckSlide(taps, stride, turns, turns * (1 + (width + taps) % 19), width);
+          CheckSlide(taps, stride, turns, turns * (1 + (width + taps) % 19), width,
+                     turns == 1 && width % 2 == 1);
+          // Whole vectors have a kernel of their own.
+          if (turns == 1) CheckSlide(taps, stride, 1, 2 * Lanes<float>(), width);
         }
       }
     }

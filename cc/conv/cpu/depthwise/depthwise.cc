@@ -17,6 +17,8 @@ namespace {
 // channels-first narrow, so that a bundle holds long stretches of each plane.
 constexpr int64_t kBlockChannels = 512;
 constexpr int64_t kBlockPlanes = 32;
+// What a few cores can expect to keep of a shared level 3 cache. Prefetching from it only costs.
+constexpr int64_t kCachedBytes = 4 * kMiB;
 
 int64_t GroupsPerBlock(const Problem& problem) {
   const int64_t channels = problem.layout == Layout::kChannelsLast ? kBlockChannels : kBlockPlanes;
@@ -32,7 +34,10 @@ class RowSlider {
       : kernels_(simd::KernelsFor<DepthwiseKernels>(isa)),
         turns_(problem.group_inputs),
         groups_(GroupsPerBlock(problem)),
-        pitch_(PaddedPitch<float>(RoundUp(groups_ * turns_, kStagingSlack))) {}
+        pitch_(PaddedPitch<float>(RoundUp(groups_ * turns_, kStagingSlack))),
+        from_memory_((problem.input_elements() + problem.output_elements()) *
+                         SizeOf(problem.dtype) >
+                     kCachedBytes) {}
 
   const DepthwiseKernels& kernels() const { return kernels_; }
   int64_t turns() const { return turns_; }
@@ -81,6 +86,7 @@ class RowSlider {
                      margin[2],
                      target.pitch[2],
                      target.size[2]};
+      slide.from_memory = from_memory_;
       for (int64_t d = 0; d < target.size[0]; ++d) {
         for (int64_t h = 0; h < target.size[1]; ++h) {
           const Point first = {d * phase.axes[0].stride - margin[0],
@@ -110,6 +116,7 @@ class RowSlider {
   int64_t turns_;
   int64_t groups_;  // In a block.
   int64_t pitch_;
+  bool from_memory_;
 };
 
 class DepthwiseCorrelator final : public Correlator<float> {

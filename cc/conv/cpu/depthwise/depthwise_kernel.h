@@ -41,7 +41,8 @@ struct Slide {
   int64_t margin;  // The pixels of padding before the source; may be negative.
   int64_t target_pitch;
   int64_t target_width;
-  bool accumulate = false;  // Starts from what the target holds, in place of the bias.
+  bool accumulate = false;   // Starts from what the target holds, in place of the bias.
+  bool from_memory = false;  // The tensors are too large to have stayed in a cache.
 };
 
 struct DepthwiseKernels {

@@ -1,6 +1,6 @@
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
-#include "cc/conv/cpu/depthwise/small_filter_simd.h"
+#include "cc/conv/cpu/depthwise/whole_tiles_simd.h"
 #include "cc/conv/cpu/epilogue_simd.h"
 #include "cc/simd/memory.h"
 #include "cc/simd/vec.h"
@@ -227,7 +227,13 @@ TFOPS_INLINE void ForEachTile(const Slide& s, const float* target, Visit visit) 
 }
 
 void Correlate(const Slide& slide, const float* filter, Epilogue<float> epilogue, float* target) {
-  if (IsSmall(slide)) return CorrelateSmall(slide, filter, epilogue, target);
+  if (HasWholeTiles(slide)) {
+    return WithConstant<kMostWholeTaps>(slide.taps, [&](auto taps) {
+      WithConstant<kMostRowStride>(slide.stride, [&](auto stride) {
+        CorrelateWholeTiles<decltype(taps)::value, stride>(slide, filter, epilogue, target);
+      });
+    });
+  }
   decltype(&Kernel<1, 1, false>::Correlate) run = nullptr;
   WithKernel(slide, [&](auto kernel) { run = kernel.Correlate; });
   ForEachTile(slide, target, [&](const Tile& tile) { run(slide, tile, filter, epilogue, target); });
