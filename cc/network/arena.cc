@@ -73,27 +73,45 @@ std::vector<Nest> NestValues(Steps& steps) {
   return nests;
 }
 
-// Hands out the lowest gap that fits, which is the likeliest to be in the cache.
-class Gaps {
+// The arena is a row of shelves, each holding one value at a time, in its middle. The first threads
+// take a value's first pixels, so each half of a shelf stays with the same cores. Taking a line
+// over from a core that shares no cache with this one is slower than fetching it from memory.
+class Shelves {
  public:
-  int64_t Take(int64_t floats) {
-    // With a line between them, tensors that a kernel walks side by side use different cache sets.
-    constexpr int64_t kLine = kCacheLineBytes / kSizeOf<float>;
-    floats = RoundUp(floats, kLine) + kLine;
-    int64_t begin = 0;
-    for (const auto& [used_begin, used_end] : used_) {
-      if (used_begin - begin >= floats) break;
-      begin = used_end;
+  // The smallest free shelf that fits, or else the largest, which grows.
+  int Take(int64_t floats) {
+    auto free = free_.lower_bound(floats);
+    if (free == free_.end() && !free_.empty()) --free;
+    int shelf = static_cast<int>(sizes_.size());
+    if (free == free_.end()) {
+      sizes_.push_back(0);
+    } else {
+      shelf = free->second;
+      free_.erase(free);
     }
-    end_ = std::max(end_, used_[begin] = begin + floats);
-    return begin;
+    sizes_[shelf] = std::max(sizes_[shelf], floats);
+    return shelf;
   }
-  void Give(int64_t begin) { used_.erase(begin); }
-  int64_t end() const { return end_; }
+  void Give(int shelf) { free_.emplace(sizes_[shelf], shelf); }
+
+  // These two are for when all values have been placed.
+  int64_t Offset(int shelf, int64_t floats) const {
+    return Begin(shelf) + (sizes_[shelf] - floats) / 2 / kLine * kLine;
+  }
+  int64_t end() const { return Begin(static_cast<int>(sizes_.size())); }
 
  private:
-  std::map<int64_t, int64_t> used_;
-  int64_t end_ = 0;
+  static constexpr int64_t kLine = kCacheLineBytes / kSizeOf<float>;
+
+  // With a line between them, tensors that a kernel walks side by side use different cache sets.
+  int64_t Begin(int shelf) const {
+    int64_t begin = 0;
+    for (int i = 0; i < shelf; ++i) begin += RoundUp(sizes_[i], kLine) + kLine;
+    return begin;
+  }
+
+  std::vector<int64_t> sizes_;
+  std::multimap<int64_t, int> free_;  // By size.
 };
 
 }  // namespace
@@ -118,18 +136,25 @@ Arena PlaceValues(Steps& steps) {
   for (const Step& step : steps.steps) {
     for (const int root : roots_of(step)) last_use[root] = &step;
   }
-  Gaps gaps;
+  Shelves shelves;
+  std::vector<int> shelf_of(places.size());
   for (const Step& step : steps.steps) {
     if (const int root = nests[step.output].root; places[root].home == Home::kNowhere) {
-      places[root] = {Home::kArena, 0, gaps.Take(Elements(steps.values[root].shape))};
+      places[root].home = Home::kArena;
+      shelf_of[root] = shelves.Take(Elements(steps.values[root].shape));
     }
     for (const int root : roots_of(step)) {
-      if (last_use[root] == &step && places[root].home == Home::kArena)
-        gaps.Give(places[root].offset);
+      if (last_use[root] != &step || places[root].home != Home::kArena) continue;
+      shelves.Give(shelf_of[root]);
+      last_use[root] = nullptr;  // The step may read it twice.
     }
   }
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (places[i].home == Home::kArena)
+      places[i].offset = shelves.Offset(shelf_of[i], Elements(steps.values[i].shape));
+  }
 
-  Arena arena = {{}, gaps.end() * kSizeOf<float>};
+  Arena arena = {{}, shelves.end() * kSizeOf<float>};
   for (const auto& [root, offset, pitch] : nests) {
     arena.places.push_back(
         {places[root].home, places[root].index, places[root].offset + offset, pitch});

@@ -236,12 +236,12 @@ class CorrelationPlan final : public Plan {
                               ? Times(scratch_.target_pixels)
                               : Targets(problem_, pass_) / Times(most_bundles_);
     const int64_t channels = std::min(task_chunks_ * blocking_.targets, channels_.targets);
-    // Each task fetches its sources, or stages them, in the time of so many channels.
-    const int64_t for_sources = sources_.native() && problem_.taps() == 1 ? 8 : 24;
+    // Each task fetches its sources, often from another core, in the time of so many channels.
+    constexpr int64_t kForSources = 24;
     // Setting one up takes about as long as so many multiply-adds.
     const double setup = 50000 / Times(blocking_.groups, channels_.sources, problem_.taps());
     const double task =
-        (pixels + Times(blocking_.filter_pixels)) * Times(channels + for_sources) + setup;
+        (pixels + Times(blocking_.filter_pixels)) * Times(channels + kForSources) + setup;
     return task * (Times(CeilDiv(tasks(), threads_)) + (threads_ > 1 ? blocking_.slack : 0));
   }
 

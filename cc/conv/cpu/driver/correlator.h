@@ -33,7 +33,7 @@ struct CorrelationBlocking {
   int64_t filter_pixels = 8;
   // The part of a task by which threads are expected to finish apart, as when one shares its core.
   // The more it is, the smaller tasks become.
-  double slack = 0.7;
+  double slack = 0.3;
   int64_t groups;   // In a block.
   int64_t targets;  // In a chunk.
   // Source channels that are staged at once. If that is not all of them, the block has one group,
