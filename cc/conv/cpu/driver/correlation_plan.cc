@@ -68,7 +68,7 @@ class CorrelationPlan final : public Plan {
                      packed_bytes() <= std::min(blocking_.most_shared_bytes, room);
     WorkspaceLayout layout;
     shared_filter_ = layout.Reserve<T>(shares_filter_ ? filter_.elements() : 0);
-    workers_ = layout.Reserve<std::byte>(std::min<int64_t>(threads_, tasks()) * scratch_.bytes);
+    workers_ = layout.Reserve<std::byte>(workers() * scratch_.bytes);
     workspace_bytes_ = layout.bytes();
     return {};
   }
@@ -101,12 +101,15 @@ class CorrelationPlan final : public Plan {
     const bool packs = shares_filter_ && operands.packed_filter == nullptr;
     T* shared = shared_filter_.In(workspace);
     const T* packed = packs ? shared : reinterpret_cast<const T*>(operands.packed_filter);
+    const auto scratch = [&](int64_t worker) {
+      return workers_.In(workspace) + worker * scratch_.bytes;
+    };
+    for (int64_t worker = 0; worker < workers(); ++worker) *scratch_.held.In(scratch(worker)) = -1;
     executor.ParallelFor(
         threads_, packs ? filter_.tasks() : 0,
         [&](int64_t index, int) { filter_.RunTask(index, operands.second, shared); }, tasks(),
         [&](int64_t index, int worker) {
-          RunTask(TaskAt(index),
-                  {operands, packed, workers_.In(workspace) + worker * scratch_.bytes});
+          RunTask(TaskAt(index), {operands, packed, scratch(worker)});
         });
   }
 
@@ -117,6 +120,7 @@ class CorrelationPlan final : public Plan {
     Range boxes;  // The same in each of the phases.
     int64_t group_block;
     Block block;
+    bool repeats = false;  // As in CorrelationTask.
   };
 
   // What a task works with.
@@ -133,6 +137,7 @@ class CorrelationPlan final : public Plan {
   };
 
   struct Scratch {
+    Slot<int64_t> held;  // Which sources it holds. Tasks that differ only in targets share them.
     Slot<Target> targets;
     Slot<BoxPatch<T>> boxes;
     Slot<T> staged_sources;
@@ -152,6 +157,9 @@ class CorrelationPlan final : public Plan {
   int64_t tasks() const {
     return most_bundles_ * (phases() / task_phases_) * filter_.group_blocks() * target_blocks();
   }
+  // Whether a task's sources are all in scratch when it ends.
+  bool StagesOnce() const { return task_phases_ == 1 && blocking_.sources >= channels_.sources; }
+  int64_t workers() const { return std::min<int64_t>(threads_, tasks()); }
   int64_t Pitch(int64_t channels) const { return PixelPitch<T>(blocking_.staging, channels); }
   Range SourceChannels(const Block& block) const {
     return block.InTensor(block.sources, channels_.sources);
@@ -184,6 +192,7 @@ class CorrelationPlan final : public Plan {
         blocking_.groups * std::min(task_chunks_ * blocking_.targets, channels_.targets);
     const int64_t staged_targets = targets_.native() ? 0 : target_pixels * Pitch(targets);
     WorkspaceLayout layout;
+    scratch_.held = layout.Reserve<int64_t>(1);
     scratch_.targets = layout.Reserve<Target>(boxes);
     scratch_.boxes = layout.Reserve<BoxPatch<T>>(boxes);
     scratch_.staged_sources = layout.Reserve<T>(source_pixels * Pitch(sources) + kStagingSlack);
@@ -236,13 +245,19 @@ class CorrelationPlan final : public Plan {
                               ? Times(scratch_.target_pixels)
                               : Targets(problem_, pass_) / Times(most_bundles_);
     const int64_t channels = std::min(task_chunks_ * blocking_.targets, channels_.targets);
-    // Each task fetches its sources, often from another core, in the time of so many channels.
-    constexpr int64_t kForSources = 24;
-    // Setting one up takes about as long as so many multiply-adds.
+    // Each bundle fetches the filter anew.
+    const double rows = pixels + Times(blocking_.filter_pixels);
+    // Setting a task up takes about as long as so many multiply-adds.
     const double setup = 50000 / Times(blocking_.groups, channels_.sources, problem_.taps());
-    const double task =
-        (pixels + Times(blocking_.filter_pixels)) * Times(channels + kForSources) + setup;
-    return task * (Times(CeilDiv(tasks(), threads_)) + (threads_ > 1 ? blocking_.slack : 0));
+    const double task = rows * Times(channels + 1) + setup;
+    // Fetching sources, often from another core, takes the time of so many channels.
+    const double staging = rows * 24;
+    const int64_t stagings = StagesOnce() ? tasks() / target_blocks() : tasks();
+    // Threads finish apart, as when one shares its core: by about a task, which now and then is one
+    // that a thread has taken over and must stage for.
+    const double apart = threads_ > 1 ? task + 0.3 * staging : 0;
+    return task * Times(CeilDiv(tasks(), threads_)) + staging * Times(CeilDiv(stagings, threads_)) +
+           apart;
   }
 
   // Phases vary fastest after channels: they read the same sources, and share the targets' pages.
@@ -264,6 +279,9 @@ class CorrelationPlan final : public Plan {
     const Span<Target> targets = PlaceTargets(task, memory);
     const Range channels = TargetChannels(task.block);
     const Epilogue<T> epilogue = StageEpilogue(channels, memory);
+    const int64_t sources = task.index / target_blocks();
+    task.repeats =
+        std::exchange(*scratch_.held.In(memory.scratch), sources) == sources && StagesOnce();
     Lookahead lookahead;
     if (blocking_.looks_ahead) Anticipate(task, targets, memory.operands, lookahead);
 
@@ -283,8 +301,8 @@ class CorrelationPlan final : public Plan {
           for (const BoxPatch<T>& box : boxes) Clear(box.target, channels.size());
           break;
         }
-        correlator_->Correlate({bundles_[phase], task.block, boxes, epilogue, piece_of,
-                                memory.packed == nullptr ? &reader : nullptr, lookahead,
+        correlator_->Correlate({bundles_[phase], task.block, boxes, task.repeats, epilogue,
+                                piece_of, memory.packed == nullptr ? &reader : nullptr, lookahead,
                                 scratch_.correlator.In(memory.scratch)});
       }
     }
@@ -334,14 +352,16 @@ class CorrelationPlan final : public Plan {
     for (int64_t i = 0; i < targets.size(); ++i) {
       Box box = bundles.BoxAt(task.boxes.begin + i);
       if (box.empty()) continue;
-      BoxPatch<T>& patch = patches[count++] = {{}, targets[i].patch};
+      BoxPatch<T>& patch = patches[count++];
+      if (!task.repeats) patch = {};
+      patch.target = targets[i].patch;
       patch.target.size = box.target.size;
       for (int axis = 0; task_phases_ > 1 && axis < kAxes; ++axis) {
         patch.target.data +=
             (box.target.first[axis] - targets[i].region.first[axis]) * patch.target.pitch[axis];
         patch.target.pitch[axis] *= problem_.axes[axis].stride;
       }
-      if (taps == 0) continue;
+      if (taps == 0 || task.repeats) continue;
       if (clipped) {
         patch.margin = sources_.Clip(box.source);
         room.pitch = DensePitch(box.source.size, room.pitch[2]);

@@ -17,6 +17,7 @@ struct CorrelationTask {
   const Bundles& bundles;
   Block block;
   BoxPatches<T> boxes;
+  bool repeats;          // The last task with this scratch had the same sources, and other targets.
   Epilogue<T> epilogue;  // From the block's first target channel on.
   // A piece of the packed filter, for the block's groups. It may last only until the next call.
   FunctionRef<const T*(Range targets, int64_t slice)> filter;
@@ -31,9 +32,6 @@ struct CorrelationBlocking {
   int64_t least_pixels;  // To fill more threads than this allows, the driver splits channels.
   // Each bundle fetches a kept filter anew, which costs about as much as this many more pixels.
   int64_t filter_pixels = 8;
-  // The part of a task by which threads are expected to finish apart, as when one shares its core.
-  // The more it is, the smaller tasks become.
-  double slack = 0.3;
   int64_t groups;   // In a block.
   int64_t targets;  // In a chunk.
   // Source channels that are staged at once. If that is not all of them, the block has one group,

@@ -98,7 +98,6 @@ class WinogradCorrelator final : public Correlator<T> {
     blocking.staging = Staging::kClipped;
     blocking.pixels = cut().tiles * m * m;
     blocking.least_pixels = cut().least_tiles * m * m;
-    blocking.slack = 0.1;  // Smaller tasks repeat transforms, which costs more than waiting does.
     blocking.filter_pixels = (small_ ? 4 : 8) * m * m;
     blocking.groups = groups_;
     blocking.targets = chunk_;
@@ -156,7 +155,7 @@ class WinogradCorrelator final : public Correlator<T> {
         T* input = buffers.inputs.slot.In(task.scratch) + tiles * buffers.inputs.row_pitch;
         ClippedSquare<const T> square =
             SquareAt(box.source, at, transforms_.outputs, transforms_.inputs(), box.margin);
-        for (int64_t slice = 0; slice < slices; ++slice, square.data += slice_) {
+        for (int64_t slice = 0; slice < slices && !task.repeats; ++slice, square.data += slice_) {
           transforms_.from_input(
               square, block.groups.size() * PartOf(channels_.sources, slice_, slice).size(),
               input + slice * slice_pitch, buffers.inputs.position_pitch);
