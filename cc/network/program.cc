@@ -20,7 +20,6 @@ std::optional<conv::Activation> AsEpilogue(const Map& map) {
   return map.activates() ? std::nullopt : std::optional(conv::Activation::kNone);
 }
 
-// It chooses as conv::Convolve does.
 Result<std::unique_ptr<conv::Plan>> PlanFor(const step::Convolve& convolve, const float* filter,
                                             const conv::Machine& machine) {
   const auto plan = [&](Algorithm algorithm) {
@@ -30,8 +29,7 @@ Result<std::unique_ptr<conv::Plan>> PlanFor(const step::Convolve& convolve, cons
     if (auto named = plan(convolve.algorithm); named.ok() || convolve.insists) return named;
   }
   auto best = plan(Algorithm::kAuto);
-  if ((*best)->algorithm() != Algorithm::kWinograd || !LooksDesigned(convolve.problem, filter))
-    return best;
+  if (!NeedsDirectSum((*best)->algorithm(), convolve.problem, filter)) return best;
   return plan(Algorithm::kDirect);
 }
 

@@ -1,3 +1,4 @@
+#include "cc/conv/cpu/epilogue_simd.h"
 #include "cc/conv/epilogue.h"
 #include "cc/pointwise/kernels.h"
 #include "cc/simd/sigmoid.h"
@@ -15,7 +16,7 @@ TFOPS_INLINE V Slope(Activation activation, V y) {
   return conv::ActivationGradient(activation, y, Broadcast(1.0f));
 }
 
-// Only weights take it, so it need not be fast.
+// Lane by lane, since networks take the root of a variance, and seldom of an image.
 TFOPS_INLINE V SquareRoot(V x) {
   for (int lane = 0; lane < kLanes<float>; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
   return x;
@@ -57,9 +58,9 @@ void Apply(Op op, const float* first, const float* second, float* result, int64_
     case Op::kInverseSquareRoot:
       return map([](V x, V) { return 1 / SquareRoot(x); });
     case Op::kRelu:
-      return map([](V x, V) { return conv::Activate(Activation::kRelu, x); });
+      return map([](V x, V) { return Activate<Activation::kRelu>(x); });
     case Op::kRelu6:
-      return map([](V x, V) { return conv::Activate(Activation::kRelu6, x); });
+      return map([](V x, V) { return Activate<Activation::kRelu6>(x); });
     case Op::kSigmoid:
       return map([](V x, V) { return 1 / InvertedSigmoid(x); });
     case Op::kSwish:

@@ -65,7 +65,7 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
     const auto& kernels = Get<GemmKernels<T>>();
     for (int64_t vectors = 1; vectors <= kernels.widest_panel; ++vectors) {
       for (int64_t rows = 1; rows <= 17; ++rows) {
-        for (const int64_t depth : {3, 4, 7, 64, 68, 131}) {
+        for (const int64_t depth : {3, 4, 7, 32, 68, 131}) {
           for (int64_t options = 0; options < 8; ++options) {
             const int64_t panel = vectors * Lanes<T>();
             ProductCase<T> test(rows, panel, depth, 1, Lanes<T>() - 1);

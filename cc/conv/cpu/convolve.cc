@@ -14,8 +14,8 @@ Result<Algorithm> Convolve(const Problem& problem, Pass pass, Algorithm requeste
   const Machine machine = {isa, host.threads()};
   auto plan = plans.Get(problem, pass, requested, machine);
   TFOPS_RETURN_IF_ERROR(plan.status());
-  if (requested == Algorithm::kAuto && (*plan)->algorithm() == Algorithm::kWinograd &&
-      pass != Pass::kFilterGradient && LooksDesigned(problem, operands.second)) {
+  if (requested == Algorithm::kAuto && pass != Pass::kFilterGradient &&
+      NeedsDirectSum((*plan)->algorithm(), problem, operands.second)) {
     plan = plans.Get(problem, pass, Algorithm::kDirect, machine);
   }
   const Result<std::byte*> workspace = host.Workspace((*plan)->workspace_bytes());

@@ -16,6 +16,8 @@ class Lookahead {
  public:
   // In a burst. More would fill the core's queue of misses, and stall it.
   static constexpr int64_t kBurstLines = 16;
+  // A burst for so many terms of a tile's sum keeps up with the narrowest tile's use of A.
+  static constexpr int64_t kLeastPeriod = 32;
 
   Lookahead() {}  // Not `= default`, under which `{}` would clear the whole queue.
   Lookahead(const Lookahead&) = delete;
@@ -24,14 +26,19 @@ class Lookahead {
   // Queues `rows` runs of `bytes`, `pitch` bytes apart, as far as there is room.
   void Add(const std::byte* first, int64_t rows, int64_t pitch, int64_t bytes);
 
-  [[gnu::always_inline]] bool empty() const { return next_ == end_; }
+  // Spreads what is queued over the next `terms`, counted over all tiles. Bursts that come faster
+  // than memory can answer stall the product.
+  void Spread(int64_t terms);
 
-  // Prefetches the next burst. Returns false if there is none.
-  [[gnu::always_inline]] bool Step() {
-    if (__builtin_expect(empty(), true)) return false;
+  // The most terms that a tile should sum between two steps.
+  [[gnu::always_inline]] int64_t period() const { return next_ == end_ ? INT32_MAX : period_; }
+
+  // Prefetches a burst if one is due within the next `terms`.
+  [[gnu::always_inline]] void Step(int64_t terms) {
+    if (next_ == end_ || (due_ -= terms) > 0) return;
+    due_ += period_;
     const Burst* burst = next_++;
     simd::PrefetchColumn(burst->first, burst->pitch, burst->lines);
-    return true;
   }
 
  private:
@@ -45,6 +52,8 @@ class Lookahead {
   std::array<Burst, 512> bursts_;
   Burst* next_ = bursts_.data();
   Burst* end_ = bursts_.data();
+  int64_t period_ = kLeastPeriod;
+  int64_t due_ = 0;
 };
 
 }  // namespace tfops::conv

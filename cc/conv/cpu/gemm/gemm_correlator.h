@@ -113,6 +113,8 @@ class GemmCorrelator final : public Correlator<T> {
     gemm.lookahead = &task.lookahead;
     gemm.panel_width = panel_;
     gemm.streams = kept_;
+    task.lookahead.Spread(kernels_.Tiles(gemm.rows, task.block.targets.size()) *
+                          task.block.groups.size() * Depth(phase));
     // A kept filter streams in as it lies, chunk by chunk. With any other, all chunks share a slice
     // of the sources while it is in the cache.
     const int64_t width = kept_ ? chunk_ : task.block.targets.size();

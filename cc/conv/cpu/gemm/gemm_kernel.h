@@ -85,6 +85,11 @@ struct GemmKernels {
   void (*multiply_pairs)(const Gemm<T>&) = nullptr;
   void (*pair)(const T* first, const T* second, T* words, int64_t count) = nullptr;
 
+  // About how many tiles a product takes.
+  int64_t Tiles(int64_t rows, int64_t columns) const {
+    return CeilDiv(rows, 6) * CeilDiv(columns, best_panel * vector_lanes);
+  }
+
   template <simd::Isa>
   static const GemmKernels& For();
 };

@@ -84,6 +84,7 @@ class GemmReducer final : public Reducer<T> {
     const int64_t term_pixels = paired_ ? 2 : 1;
     int64_t terms = 0;
     for (const BoxPatch<const T>& box : boxes) terms += Volume(box.target.size) / term_pixels;
+    task.lookahead->Spread(kernels_.Tiles(rows, gemm.columns) * task.block.groups.size() * terms);
     const int64_t slice_depth = EvenPart(terms, MostTerms());
     const int64_t step = term_pixels * phase.axes[2].stride * source.pitch[2];
 

@@ -1,6 +1,6 @@
 #include "cc/base/integer.h"
-#include "cc/conv/cpu/epilogue_simd.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
+#include "cc/conv/cpu/gemm/tile_simd.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::conv {
@@ -8,81 +8,12 @@ namespace {
 
 using namespace simd;
 
-// A tile's sums fill three quarters of the registers (6 x 2 or 4 x 3 of 16, 6 x 4 of 32), which
-// leaves the rest for a row of B and an element of A. Each row also costs an integer register.
-constexpr int kSums = kRegisters * 3 / 4;
-constexpr int kMostRows = 8;
-constexpr int kBestPanel = kSums / 6;
-constexpr int kWidestPanel = kRegisters == 16 ? 3 : 4;
-
-constexpr int TileRows(int vectors) {
-  return kSums / vectors < kMostRows ? kSums / vectors : kMostRows;
-}
-
-// Covers the rows with tiles of two adjacent heights. A full tile and a sliver would leave the
-// sliver with too few sums to hide the multiply-add's latency.
-template <int kMost, typename Visit>
-TFOPS_INLINE void ForEachTileRun(int64_t rows, Visit visit) {
-  const int64_t tiles = CeilDiv(rows, kMost);
-  const int64_t height = rows / tiles;
-  const int64_t split = rows % tiles * (height + 1);
-  if (split > 0) WithConstant<kMost>(height + 1, [&](auto tall) { visit(tall, Range{0, split}); });
-  WithConstant<kMost>(height, [&](auto low) { visit(low, Range{split, rows}); });
-}
-
-// Where a product's tiles go. It is a copy, since the compiler would read the product again after
-// every store.
-template <typename T>
-struct Output {
-  TFOPS_INLINE Output(const Product<T>& p, int64_t c_offset, int64_t bias_offset)
-      : c(p.c),
-        offset(p.c_offset + c_offset),
-        bias(p.epilogue.bias != nullptr ? p.epilogue.bias + bias_offset : nullptr),
-        activation(p.epilogue.activation),
-        accumulate(p.accumulate) {}
-
-  T* const* c;
-  int64_t offset;
-  const T* bias;
-  Activation activation;
-  bool accumulate;
-};
-
-// Writes out a tile whose vectors are `pitch` apart in C and `bias_pitch` apart in the bias.
-// Vectors from kFirstPartial on hold only `lanes` values.
-template <int kFirstPartial, typename T, int kRows, int kVectors>
-TFOPS_INLINE void StoreTile(const Output<T>& output, Vec<T> (&sums)[kRows][kVectors], int64_t row,
-                            int64_t pitch, int64_t bias_pitch, int64_t lanes) {
-  const auto for_each = [&](auto visit) __attribute__((always_inline)) {
-    TFOPS_UNROLL
-    for (int m = 0; m < kRows; ++m) {
-      T* c = output.c[row + m] + output.offset;
-      TFOPS_UNROLL
-      for (int v = 0; v < kVectors; ++v) visit(sums[m][v], c + v * pitch, v);
-    }
-  };
-  if (output.accumulate) {
-    for_each([&](Vec<T>& sum, T* c, int v) {
-      sum += v < kFirstPartial ? Load(c) : LoadFirst(c, lanes);
-    });
-  }
-  if (output.bias != nullptr) {
-    for_each([&](Vec<T>& sum, T*, int v) { sum += Load(output.bias + v * bias_pitch); });
-  }
-  ActivateTile(output.activation, sums);
-  for_each([&](Vec<T>& sum, T* c, int v) {
-    v < kFirstPartial ? Store(sum, c) : StoreFirst(sum, c, lanes);
-  });
-}
-
 // For a tile that ends within a vector. Inlined, its masks would take registers from the sums.
 template <typename T, int kRows, int kVectors>
-[[gnu::noinline]] void StoreLastTile(const Gemm<T>& g, Vec<T> (&sums)[kRows][kVectors], int64_t row,
-                                     int64_t column) {
+[[gnu::noinline]] void StoreLastTile(const Gemm<T>& g, const Vec<T> (&sums)[kRows][kVectors],
+                                     int64_t row, int64_t column) {
   Vec<T> tile[kRows][kVectors];
-  TFOPS_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i)
-    tile[i / kVectors][i % kVectors] = sums[i / kVectors][i % kVectors];
+  CopyTile(sums, tile);
   StoreTile<kVectors - 1>(Output<T>(g, column, column), tile, row, kLanes<T>, kLanes<T>,
                           g.columns % kLanes<T>);
 }
@@ -122,9 +53,6 @@ constexpr bool IsUnrolled(int rows, int vectors) {
   return std::is_same_v<T, float> && 3 * rows * vectors >= 2 * kSums;
 }
 
-// A burst of the lookahead for so many terms keeps up with the narrowest tile's use of A.
-constexpr int64_t kBurstTerms = 32;
-
 // Fetches a panel's worth of B, a little in each unrolled step of the product with an earlier one.
 // The address is an integer, since it may run past the filter's end.
 struct Stream {
@@ -159,7 +87,7 @@ template <typename T>
 TFOPS_INLINE Form FormOf(const Gemm<T>& g, int64_t vectors) {
   if (g.a_step != 1 || g.b_step != vectors * kLanes<T>) return Form::kAny;
   const int64_t terms = g.stretches->count;
-  const bool pauses = terms > 2 * kBurstTerms && !g.lookahead->empty();
+  const bool pauses = terms > g.lookahead->period();
   return g.stretch_count == 1 && terms % kUnroll == 0 && !pauses ? Form::kPlain : Form::kDense;
 }
 
@@ -170,7 +98,8 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
   const int64_t a_step = kForm == Form::kAny ? g.a_step : 1;
   const int64_t b_step = kForm == Form::kAny ? g.b_step : kVectors * kLanes<T>;
   const int64_t plain_first = g.a_offset + g.stretches->first;
-  const T* const plain_end = kForm == Form::kPlain ? panel + g.stretches->count * b_step : nullptr;
+  const int64_t plain_terms = g.stretches->count;
+  const T* const plain_end = kForm == Form::kPlain ? panel + plain_terms * b_step : nullptr;
   const bool whole = g.columns - column >= kVectors * kLanes<T>;
   const Output<T> output(g, column, column);
   Stream stream = ahead;
@@ -192,6 +121,7 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
     const auto add_terms = [&](int64_t count) __attribute__((always_inline)) {
       TFOPS_UNROLL
       for (int64_t term = 0; term < count; ++term, k += a_step, b += b_step) {
+        // Constant steps go into the addresses.
         if (kForm == Form::kAny || term == 0) {
           TFOPS_OPAQUE(k);
           TFOPS_OPAQUE(b);
@@ -211,18 +141,19 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
     };
     const auto add_stretch = [&](int64_t left) __attribute__((always_inline)) {
       do {
-        const bool pauses = g.lookahead->Step() && left > kBurstTerms;
-        int64_t count = pauses ? kBurstTerms : left;
+        int64_t count = left < g.lookahead->period() ? left : g.lookahead->period();
+        g.lookahead->Step(count);
         left -= count;
         for (; IsUnrolled<T>(kRows, kVectors) && count >= kUnroll; count -= kUnroll) {
           stream.Step();
           add_terms(kUnroll);
         }
-        _Pragma("GCC unroll 1") for (; count > 0; --count) add_terms(1);
+#pragma GCC unroll 1
+        for (; count > 0; --count) add_terms(1);
       } while (left > 0);
     };
     if constexpr (kForm == Form::kPlain) {
-      g.lookahead->Step();
+      g.lookahead->Step(plain_terms);
       do {
         stream.Step();
         add_terms(kUnroll);
@@ -241,9 +172,7 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
       StoreTile<kVectors>(output, sums, row, kLanes<T>, kLanes<T>, 0);
     } else {
       Vec<T> copy[kRows][kVectors];
-      TFOPS_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i)
-        copy[i / kVectors][i % kVectors] = sums[i / kVectors][i % kVectors];
+      CopyTile(sums, copy);
       StoreLastTile(g, copy, row, column);
     }
   }

@@ -3,6 +3,7 @@
 #ifndef TFOPS_CC_CONV_CPU_WINOGRAD_DESIGNED_FILTER_H_
 #define TFOPS_CC_CONV_CPU_WINOGRAD_DESIGNED_FILTER_H_
 
+#include "cc/conv/algorithm.h"
 #include "cc/conv/problem.h"
 
 namespace tfops::conv {
@@ -10,6 +11,11 @@ namespace tfops::conv {
 // Whether a tap is zero throughout, or the weights all have one sign, or all are small integers.
 // A learned filter fails each test within its first few weights.
 bool LooksDesigned(const Problem& problem, const void* filter);
+
+// Whether a direct sum should replace the algorithm that "auto" has `chosen`.
+inline bool NeedsDirectSum(Algorithm chosen, const Problem& problem, const void* filter) {
+  return chosen == Algorithm::kWinograd && LooksDesigned(problem, filter);
+}
 
 }  // namespace tfops::conv
 
