@@ -73,17 +73,19 @@ std::vector<Nest> NestValues(Steps& steps) {
   return nests;
 }
 
-// The arena is a row of shelves, each holding one value at a time, in its middle. The first threads
-// take a value's first pixels, so each half of a shelf stays with the same cores. Taking a line
-// over from a core that shares no cache with this one is slower than fetching it from memory.
+// The arena is a row of shelves, each holding one value at a time. The first half of the threads
+// take the first half of a value's pixels, so with every value centred, each half of a shelf stays
+// with the same cores. That pays where two cores, or two groups of them, share no cache.
 class Shelves {
  public:
   // The smallest free shelf that fits, or else the largest, which grows.
   int Take(int64_t floats) {
+    // Small values that live long would otherwise block one large shelf after the other.
+    constexpr int64_t kMostSpare = 4;
     auto free = free_.lower_bound(floats);
     if (free == free_.end() && !free_.empty()) --free;
     int shelf = static_cast<int>(sizes_.size());
-    if (free == free_.end()) {
+    if (free == free_.end() || free->first / kMostSpare > floats) {
       sizes_.push_back(0);
     } else {
       shelf = free->second;

@@ -137,7 +137,8 @@ class CorrelationPlan final : public Plan {
   };
 
   struct Scratch {
-    Slot<int64_t> held;  // Which sources it holds. Tasks that differ only in targets share them.
+    // The sources of the worker's last task, as its index / target_blocks(), or else -1.
+    Slot<int64_t> held;
     Slot<Target> targets;
     Slot<BoxPatch<T>> boxes;
     Slot<T> staged_sources;

@@ -17,7 +17,9 @@ struct CorrelationTask {
   const Bundles& bundles;
   Block block;
   BoxPatches<T> boxes;
-  bool repeats;          // The last task with this scratch had the same sources, and other targets.
+  // The last task with this scratch had the same sources. It is as that task left it, and so are
+  // the staged sources, which a method must not change.
+  bool repeats;
   Epilogue<T> epilogue;  // From the block's first target channel on.
   // A piece of the packed filter, for the block's groups. It may last only until the next call.
   FunctionRef<const T*(Range targets, int64_t slice)> filter;

@@ -28,7 +28,7 @@ void Lookahead::Add(const std::byte* first, int64_t rows, int64_t pitch, int64_t
 void Lookahead::Spread(int64_t terms) {
   if (next_ == end_) return;
   // The last bursts need time to arrive, and a period is whole steps of an unrolled product.
-  period_ = std::max(terms * 7 / 8 / (end_ - next_) / 8 * 8, kLeastPeriod);
+  period_ = std::max(terms * 7 / 8 / (end_ - next_) / 4 * 4, kLeastPeriod);
 }
 
 }  // namespace tfops::conv

@@ -14,7 +14,7 @@ namespace tfops::conv {
 
 class Lookahead {
  public:
-  // In a burst. More would fill the core's queue of misses, and stall it.
+  // More lines in a burst would fill the core's queue of misses, and stall it.
   static constexpr int64_t kBurstLines = 16;
   // A burst for so many terms of a tile's sum keeps up with the narrowest tile's use of A.
   static constexpr int64_t kLeastPeriod = 32;

@@ -47,7 +47,7 @@ class GemmCorrelator final : public Correlator<T> {
     CorrelationBlocking blocking;
     // MC. Every bundle fetches the whole filter from beyond L2, which slows its first tile of rows.
     // That is one tile in 24 at 144 rows, and one in 12 at the least that is worth a task.
-    // A kept filter is fetched ahead, and its deeper slices leave room in L2 for fewer rows.
+    // With a kept filter, 108 rows of its deeper slices are what a 512 KiB L2 can hold.
     const int64_t pixel_bytes = groups_ * (sources_ + channels_.targets) * kSizeOf<T>;
     blocking.pixels =
         std::clamp<int64_t>(caches_.level2 / 4 / pixel_bytes, kept_ ? 108 : 144, kMostBundlePixels);
@@ -224,9 +224,9 @@ class GemmCorrelator final : public Correlator<T> {
   int64_t BlockSlices(const Phase& phase) const { return CeilDiv(Depth(phase), SliceDepth(phase)); }
   int64_t SliceDepth(const Phase& phase) const {
     int64_t most = kSliceDepth;
-    // Each row of a wide filter that is read in place is a stream for the hardware to prefetch.
+    // The hardware can prefetch along only so many rows of a wide filter that is read in place.
     if (in_place_ && channels_.targets > panel_) most = 16;
-    // Each tap may need a stretch of its own.
+    // A Slice has room for kSliceDepth stretches, and each tap may need one.
     if (kept_ && Volume(phase.taps()) <= kSliceDepth) most = kKeptSliceDepth;
     return EvenPart(Depth(phase), most, Depth(phase) > most ? 8 : 1);
   }

@@ -64,8 +64,9 @@ struct LanewiseGemm : Product<T> {
   int64_t c_pitch;  // From one column to the next.
 };
 
-// KC, the most terms that a product should sum in one call. A panel of 64-byte rows then takes half
-// of a 32 KiB L1. It sets the order of a long sum, so it is the same on every machine.
+// KC, the terms that a product sums in one call if B is to stay in the cache. A panel of 64-byte
+// rows then takes half of a 32 KiB L1. It sets the order of a long sum, so it is the same on every
+// machine.
 inline constexpr int64_t kSliceDepth = 256;
 
 inline constexpr int64_t kWidestPanelColumns = 64;  // In any instruction set.

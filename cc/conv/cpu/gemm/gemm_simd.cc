@@ -18,9 +18,9 @@ template <typename T, int kRows, int kVectors>
                           g.columns % kLanes<T>);
 }
 
-// x86 has three forms of multiply-add, and among them GCC moves the sums of an unrolled loop from
-// register to register until some spill. As assembly, the product of pairs also lets the rest of
-// this file run on AVX-512 chips that lack it.
+// In assembly, for two reasons. x86 has three forms of multiply-add, and among them GCC moves the
+// sums of an unrolled loop from register to register until some spill. And vdpbf16ps would need
+// -mavx512bf16, after which this file might not run on the AVX-512 chips that lack it.
 template <bool kPairs, typename V>
 TFOPS_INLINE void MultiplyAdd(V a, V b, V& sum) {
 #if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
@@ -54,7 +54,9 @@ constexpr bool IsUnrolled(int rows, int vectors) {
 }
 
 // Fetches a panel's worth of B, a little in each unrolled step of the product with an earlier one.
-// The address is an integer, since it may run past the filter's end.
+// With very few tiles it skips lines, or stands still. B is then read almost without a pause, which
+// the hardware's prefetcher follows well. The address is an integer, since it may run past the
+// filter's end.
 struct Stream {
   uintptr_t address;
   int64_t step;
@@ -76,7 +78,7 @@ TFOPS_INLINE Stream StreamFor(const Gemm<T>& g, const T* panel, int64_t tiles) {
           CeilDiv(kUnroll * g.b_step * kSizeOf<T>, tiles)};
 }
 
-// What a kernel may take for granted about a sum. Each form includes the one before it.
+// What a kernel may take for granted about a sum. Each assumes all that the one before does.
 enum class Form : uint8_t {
   kAny,
   kDense,  // Neither A nor B has gaps between the terms of a stretch.
@@ -91,7 +93,7 @@ TFOPS_INLINE Form FormOf(const Gemm<T>& g, int64_t vectors) {
   return g.stretch_count == 1 && terms % kUnroll == 0 && !pauses ? Form::kPlain : Form::kDense;
 }
 
-// Rows `rows` of one panel. The panel stays in cache while A streams past it.
+// Rows `rows` of one panel. The panel stays in cache while the rows of A pass.
 template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
 [[gnu::noinline]] void MultiplyPanel(const Gemm<T>& g, Range rows, const T* panel, int64_t column,
                                      Stream& ahead) {
@@ -166,7 +168,7 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
       } while (++stretch != g.stretches + g.stretch_count);
     }
 
-    // Or the compiler would keep the addresses that it prefetched, and spill the loop's own.
+    // Without this, the compiler keeps the addresses that it prefetched, and spills the loop's own.
     TFOPS_OPAQUE(row);
     if (whole) {
       StoreTile<kVectors>(output, sums, row, kLanes<T>, kLanes<T>, 0);
