@@ -16,6 +16,22 @@ struct Nest {
   int64_t pitch;
 };
 
+// A step that shrinks its input, as a pooled side branch does, runs as soon as it can. The graph's
+// order may leave all such steps to the end, and all their inputs alive until then.
+void ShrinkEarly(Steps& steps) {
+  constexpr int64_t kLeastShrinkage = 8;
+  const auto size = [&](int value) { return Elements(steps.values[value].shape); };
+  std::vector<int> turns(steps.values.size());  // When each value is computed.
+  int next = 0;
+  for (const Step& step : steps.steps) {
+    int& turn = turns[step.output];
+    for (const int value : step.Reads()) turn = std::max(turn, turns[value]);
+    if (size(step.inputs[0]) / kLeastShrinkage < size(step.output)) turn = ++next;
+  }
+  std::stable_sort(steps.steps.begin(), steps.steps.end(),
+                   [&](const Step& a, const Step& b) { return turns[a.output] < turns[b.output]; });
+}
+
 // The values that must have a dense place of their own.
 std::vector<bool> FindStandalone(const Steps& steps) {
   std::vector<bool> standalone(steps.values.size());
@@ -119,6 +135,7 @@ class Shelves {
 }  // namespace
 
 Arena PlaceValues(Steps& steps) {
+  ShrinkEarly(steps);
   const std::vector<Nest> nests = NestValues(steps);
   std::vector<Place> places(nests.size());
   for (size_t i = 0; i < places.size(); ++i) {

@@ -24,7 +24,8 @@ struct Arena {
   int64_t bytes = 0;
 };
 
-// It leaves only steps that have work to do: no reshape, and copies in place of a concatenation.
+// It may reorder the steps, and leaves only those that have work to do: no reshape, and copies in
+// place of a concatenation.
 Arena PlaceValues(Steps& steps);
 
 }  // namespace tfops::network

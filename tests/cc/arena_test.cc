@@ -19,11 +19,10 @@ TEST(Arena, DoesNotGrowWithSmallValuesThatLiveLong) {
     return output;
   };
   int x = steps.Add({image});
-  std::vector<int> means;
-  for (int block = 0; block < 32; ++block) {
-    x = add(image, Map{}, {add(image, Map{}, {x})});
-    means.push_back(add({1, 16}, step::Mean{{1, 1, 1, 16}}, {x}));
-  }
+  std::vector<int> blocks(32);
+  for (int& block : blocks) block = x = add(image, Map{}, {add(image, Map{}, {x})});
+  std::vector<int> means = blocks;
+  for (int& value : means) value = add({1, 16}, step::Mean{{1, 1, 1, 16}}, {value});
   steps.outputs = {add({1, 512}, step::Concat{}, means)};
 
   EXPECT_LT(PlaceValues(steps).bytes, 3 * Elements(image) * kSizeOf<float>);
