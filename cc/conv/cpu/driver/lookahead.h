@@ -35,7 +35,9 @@ class Lookahead {
 
   // Prefetches a burst if one is due within the next `terms`.
   [[gnu::always_inline]] void Step(int64_t terms) {
-    if (next_ == end_ || (due_ -= terms) > 0) return;
+    if (next_ == end_) return;
+    due_ -= terms;
+    if (due_ > 0) return;
     due_ += period_;
     const Burst* burst = next_++;
     simd::PrefetchColumn(burst->first, burst->pitch, burst->lines);
