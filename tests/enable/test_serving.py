@@ -100,6 +100,23 @@ class ServingTest(support.TestCase):
             for call in calls:
                 self.assertSame(call(self.x), expected)
 
+    def test_variables_that_are_passed_in_may_differ_from_call_to_call(self):
+        @tf.function(autograph=False)
+        def serve(unused, first, x, second, shared):
+            y = tf.nn.conv2d(tf.nn.conv2d(x, first, 1, "SAME"), second, 1, "SAME") + shared
+            return y, tf.sort(shared)
+
+        def variables():
+            return [
+                tf.Variable(tf.random.normal(s)) for s in ([1], [3, 3, 3, 3], [3, 3, 3, 3], [3])
+            ]
+
+        for unused, first, second, shared in (variables(), variables()):
+            for a, b in (first, second), (second, first):
+                tfops.disable()
+                self.assertIn(_trace.CHAIN, self.compare(serve, unused, a, self.x, b, shared))
+        self.assertEqual(serve.experimental_get_tracing_count(), 1)
+
     def test_after_an_assignment_from_memory_that_the_caller_reuses(self):
         room = np.zeros(72 + 16, "float32")
         values = room[-room.ctypes.data % 64 // 4 :][:72].reshape(3, 3, 8, 1)  # Aligned: no copy.

@@ -16,7 +16,8 @@ from tfops.bench.report import geometric_mean, print_table
 from tfops.bench.runtimes import RUNTIMES, Predict
 
 _MODELS = ("VGG16", "DenseNet121", "Xception", "ResNet50", "MobileNetV2", "EfficientNetB0")
-_HOLDOUT = ("InceptionV3", "ResNet50V2", "EfficientNetV2B0")  # Nothing was tuned on these.
+# Nothing was tuned on these.
+_HOLDOUT = ("InceptionV3", "InceptionResNetV2", "ResNet50V2", "ResNet101V2", "EfficientNetV2B0")
 _PIXELS = 224
 _BATCH = 16
 _MOST_ERROR = 2e-3  # Relative. A deep network with random weights amplifies rounding.

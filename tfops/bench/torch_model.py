@@ -118,6 +118,8 @@ def _without_weights(layer: Any) -> list[_Function]:
             return [{None: functional.relu, 6: functional.relu6}[layer.max_value]]
         case layers.Add():
             return [operator.add]
+        case _ if type(layer).__name__ == "CustomScaleLayer":  # InceptionResNetV2's own.
+            return [lambda x, branch: x + branch * layer.scale]
         case layers.Multiply():
             return [operator.mul]
         case layers.Concatenate():

@@ -145,23 +145,66 @@ struct Chain {
   std::vector<std::string> definitions;
 };
 
-void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
-  const std::set<const Node*> inside(chain.members.begin(), chain.members.end());
-  std::map<Outlet, int> numbers;
+// Whether each _Arg's index will be its place in the call frame of an op that runs beside `node`.
+// Each device's part of a function gets a frame of its own, with only its arguments.
+bool KeepsArgumentIndices(const Editor& editor, const Node* node) {
+  if (!editor.owns_call_frame()) return false;
+  std::vector<int> indices;
+  for (const Node* other : editor.graph().op_nodes()) {
+    if (other->IsArg())
+      indices.push_back(OnOneDevice(other, node) ? AttrOr(other, "index", -1) : -1);
+  }
+  absl::c_sort(indices);
+  std::vector<int> places(indices.size());
+  absl::c_iota(places, 0);
+  return indices == places;
+}
+
+// What a chain reads from outside, in the order in which chain_members.h numbers it.
+struct Sources {
   std::vector<Value> inputs;
-  std::vector<int> weights;
+  std::vector<Value> arguments;
+};
+
+// To run the _Args of a model's variables takes a tenth of a small network's time. TensorFlow drops
+// those that nothing reads, so a chain takes the handles that only it needs from the call frame.
+Sources FindSources(const Editor& editor, const Chain& chain, const std::set<const Node*>& inside) {
+  const bool has_frame = KeepsArgumentIndices(editor, chain.members.back());
+  const auto stays_inside = [&](const tf::Edge* edge) {
+    return inside.count(edge->dst()) > 0 || edge->dst()->IsSink();
+  };
+  Sources sources;
+  std::set<Outlet> seen;
   for (const Node* member : chain.members) {
     for (const Value& input : InputsOf(member)) {
-      if (inside.count(input.node) > 0 ||
-          !numbers.emplace(Outlet(input.node, input.index), inputs.size()).second)
-        continue;
-      const auto id =
-          static_cast<size_t>(input.node->id());  // Past the roles, it is an earlier chain.
-      if (input.dt == tf::DT_RESOURCE || (id < roles.size() && roles[id] == Role::kWeight))
-        weights.push_back(static_cast<int>(inputs.size()));
-      inputs.push_back(input);
+      if (inside.count(input.node) > 0 || !seen.emplace(input.node, input.index).second) continue;
+      const bool is_argument = has_frame && input.node->IsArg() && input.dt == tf::DT_RESOURCE &&
+                               absl::c_all_of(input.node->out_edges(), stays_inside);
+      (is_argument ? sources.arguments : sources.inputs).push_back(input);
     }
   }
+  return sources;
+}
+
+void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
+  const std::set<const Node*> inside(chain.members.begin(), chain.members.end());
+  const Sources sources = FindSources(editor, chain, inside);
+  std::map<Outlet, int> numbers;
+  std::vector<int> weights;
+  const auto number_source = [&](const Value& source) {
+    const int number = static_cast<int>(numbers.size());
+    numbers[{source.node, source.index}] = number;
+    // Past the roles, it is an earlier chain.
+    const auto id = static_cast<size_t>(source.node->id());
+    if (source.dt == tf::DT_RESOURCE || (id < roles.size() && roles[id] == Role::kWeight))
+      weights.push_back(number);
+  };
+  absl::c_for_each(sources.inputs, number_source);
+  absl::c_for_each(sources.arguments, number_source);
+  std::vector<int> arguments;
+  arguments.reserve(sources.arguments.size());
+  for (const Value& argument : sources.arguments)
+    arguments.push_back(AttrOr(argument.node, "index", -1));
 
   std::vector<int> operands;
   std::vector<int> results;
@@ -182,7 +225,8 @@ void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
 
   Node* last = chain.members.back();
   tf::NodeBuilder builder(editor.NameFor(last, "Chain"), "_TfopsChain");
-  builder.Input(inputs)
+  builder.Input(sources.inputs)
+      .Attr("arguments", arguments)
       .Attr("N", static_cast<int>(results.size()))
       .Attr("members", chain.definitions)
       .Attr("operands", operands)

@@ -55,15 +55,22 @@ T AttrOr(const Node* node, const char* name, T value) {
 class Editor {
  public:
   Editor(tf::Graph& graph, tf::FunctionLibraryDefinition& functions, const tf::DeviceSet& devices,
-         conv::Algorithm algorithm)
-      : graph_(graph), functions_(functions), devices_(devices), algorithm_(algorithm) {}
+         conv::Algorithm algorithm, bool owns_call_frame)
+      : graph_(graph),
+        functions_(functions),
+        devices_(devices),
+        algorithm_(algorithm),
+        owns_call_frame_(owns_call_frame) {}
 
   // The same for the body of a function.
-  Editor For(tf::Graph& body) const { return {body, functions_, devices_, algorithm_}; }
+  Editor For(tf::Graph& body) const { return {body, functions_, devices_, algorithm_, false}; }
 
   tf::Graph& graph() const { return graph_; }
   tf::FunctionLibraryDefinition& functions() const { return functions_; }
   conv::Algorithm algorithm() const { return algorithm_; }
+
+  // Whether the graph is a function that will be called as it is, and not inlined in another.
+  bool owns_call_frame() const { return owns_call_frame_; }
 
   // The first failure. Only a mistake in a rule causes one, and it spoils the graph.
   const absl::Status& status() const { return status_; }
@@ -111,6 +118,7 @@ class Editor {
   tf::FunctionLibraryDefinition& functions_;
   const tf::DeviceSet& devices_;
   conv::Algorithm algorithm_;
+  bool owns_call_frame_;
   absl::Status status_;
 };
 

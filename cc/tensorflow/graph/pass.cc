@@ -114,7 +114,8 @@ class TfopsPass final : public tf::GraphOptimizationPass {
       return absl::OkStatus();
     }
     TF_RETURN_IF_ERROR(ToTf(simd::ActiveIsa().status()));
-    Editor editor(**options.graph, *options.flib_def, *options.device_set, *algorithm);
+    Editor editor(**options.graph, *options.flib_def, *options.device_set, *algorithm,
+                  options.is_function_graph);
     Rewrite(editor);
     return editor.status();
   }

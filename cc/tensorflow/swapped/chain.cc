@@ -17,7 +17,7 @@ namespace {
 
 // `members` are serialized NodeDefs, in topological order. `operands` holds the inputs of one after
 // the other, and `results` the op's outputs, as chain_members.h numbers them. `weights` names the
-// inputs that are constants, or variables, or follow from those.
+// sources that are constants, or variables, or follow from those.
 //
 // It is not stateful: a session would then share one kernel among all chains of one name.
 REGISTER_OP("_TfopsChain")
@@ -25,6 +25,7 @@ REGISTER_OP("_TfopsChain")
     .Output("outputs: N * float")
     .Attr("Tinputs: list(type)")
     .Attr("N: int")
+    .Attr("arguments: list(int)")
     .Attr("members: list(string)")
     .Attr("operands: list(int)")
     .Attr("results: list(int)")
@@ -52,22 +53,24 @@ const char* OpOf(network::StepInfo::Kind kind) {
 class Chain final : public tf::OpKernel {
  public:
   explicit Chain(tf::OpKernelConstruction* context) : OpKernel(context), members_(context) {
-    OP_REQUIRES_OK(context, context->GetAttr("weights", &weight_inputs_));
+    OP_REQUIRES_OK(context, context->GetAttr("weights", &weight_sources_));
     if (context->status().ok()) BuildGraph();
   }
 
   void Compute(tf::OpKernelContext* context) override {
     OpHost host(context);
+    Sources sources;
+    OP_REQUIRES_OK(context, members_.GetSources(context, &sources));
     std::vector<Shape> shapes;
     std::vector<const float*> inputs;
     for (const int input : data_inputs_) {
       shapes.push_back(ShapeOf(context->input(input).shape()));
       inputs.push_back(static_cast<const float*>(context->input(input).data()));
     }
-    const auto loaded = weights_.Load(context, weight_inputs_, graph_);
-    if (!loaded.ok()) return Decline(context, loaded.status());
+    const auto loaded = weights_.Load(context, sources, weight_sources_, graph_);
+    if (!loaded.ok()) return Decline(context, sources, loaded.status());
     const auto program = (*loaded)->network.ProgramFor(shapes, host);
-    if (!program.ok()) return Decline(context, program.status());
+    if (!program.ok()) return Decline(context, sources, program.status());
 
     std::vector<float*> outputs;
     for (int i = 0; i < num_outputs(); ++i) {
@@ -89,14 +92,14 @@ class Chain final : public tf::OpKernel {
  private:
   void BuildGraph() {
     // For each value, its number in the graph. Integers have none: the pass has read them.
-    std::vector<int> tensors(num_inputs(), -1);
+    std::vector<int> tensors(members_.sources(), -1);
     int next = 0;
     for (int i = 0; i < num_inputs(); ++i) {
-      if (input_type(i) != tf::DT_FLOAT || absl::c_binary_search(weight_inputs_, i)) continue;
+      if (input_type(i) != tf::DT_FLOAT || absl::c_binary_search(weight_sources_, i)) continue;
       data_inputs_.push_back(i);
       tensors[i] = next++;
     }
-    for (const int input : weight_inputs_) tensors[input] = next++;
+    for (const int source : weight_sources_) tensors[source] = next++;
     graph_.inputs = static_cast<int>(data_inputs_.size());
 
     for (const auto& [node, operands] : members_.all()) {
@@ -113,14 +116,14 @@ class Chain final : public tf::OpKernel {
     for (const int result : members_.results()) graph_.outputs.push_back(tensors[result]);
   }
 
-  void Decline(tf::OpKernelContext* context, const Status& reason) {
+  void Decline(tf::OpKernelContext* context, const Sources& sources, const Status& reason) {
     TraceStock(name(), type_string(), absl::StrReplaceAll(reason.message(), {{",", " "}}));
-    OP_REQUIRES_OK(context, members_.Run(context));
+    OP_REQUIRES_OK(context, members_.Run(context, sources));
   }
 
   ChainMembers members_;
   std::vector<int> data_inputs_;
-  std::vector<int> weight_inputs_;
+  std::vector<int> weight_sources_;
   network::Graph graph_;
   std::vector<const std::string*> names_;  // Of the member that each of the graph's nodes is for.
   ChainWeights weights_;

@@ -3,6 +3,7 @@
 #include <string>
 #include <tuple>
 
+#include "tensorflow/core/framework/function.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/util/util.h"
 
@@ -30,9 +31,10 @@ absl::Status CheckWindow(const tf::NodeDef& node, const tf::Tensor& input,
 }  // namespace
 
 ChainMembers::ChainMembers(tf::OpKernelConstruction* context)
-    : version_(context->graph_def_version()) {
+    : inputs_(context->num_inputs()), version_(context->graph_def_version()) {
   std::vector<std::string> nodes;
   std::vector<int> operands;
+  OP_REQUIRES_OK(context, context->GetAttr("arguments", &arguments_));
   OP_REQUIRES_OK(context, context->GetAttr("members", &nodes));
   OP_REQUIRES_OK(context, context->GetAttr("operands", &operands));
   OP_REQUIRES_OK(context, context->GetAttr("results", &results_));
@@ -57,12 +59,20 @@ absl::Status ChainMembers::MakeKernels(tf::OpKernelContext* context) {
   return status;
 }
 
-absl::Status ChainMembers::Run(tf::OpKernelContext* context) {
+absl::Status ChainMembers::GetSources(tf::OpKernelContext* context, Sources* sources) const {
+  sources->reserve(this->sources());
+  for (int i = 0; i < inputs_; ++i) sources->push_back(&context->input(i));
+  for (const int index : arguments_)
+    TF_RETURN_IF_ERROR(context->call_frame()->GetArg(index, &sources->emplace_back()));
+  return absl::OkStatus();
+}
+
+absl::Status ChainMembers::Run(tf::OpKernelContext* context, const Sources& sources) {
   std::call_once(once_, [&] { status_ = MakeKernels(context); });
   TF_RETURN_IF_ERROR(status_);
   std::vector<tf::Tensor> values;
-  values.reserve(context->num_inputs() + members_.size());
-  for (int i = 0; i < context->num_inputs(); ++i) values.push_back(context->input(i));
+  values.reserve(sources.size() + members_.size());
+  for (const tf::Tensor* source : sources) values.push_back(*source);
   std::vector<int> reads(values.size() + members_.size());
   for (const int result : results_) ++reads[result];
   for (const Member& member : members_) {

@@ -12,25 +12,32 @@
 
 namespace tfops {
 
-// Values are numbered: first the op's inputs, and then the first output of each member.
+// Values are numbered: first the op's sources, and then the first output of each member. The
+// sources are its inputs, and then the arguments of its function that it takes from the call frame.
 struct Member {
   tf::NodeDef node;
   std::vector<int> operands;
 };
 
+using Sources = std::vector<const tf::Tensor*>;
+
 class ChainMembers {
  public:
-  // Reads the attributes "members", "operands" and "results".
+  // Reads the attributes "arguments", "members", "operands" and "results".
   explicit ChainMembers(tf::OpKernelConstruction* context);
 
   const std::vector<Member>& all() const { return members_; }
   const std::vector<int>& results() const { return results_; }
+  int sources() const { return inputs_ + static_cast<int>(arguments_.size()); }
 
-  absl::Status Run(tf::OpKernelContext* context);
+  absl::Status GetSources(tf::OpKernelContext* context, Sources* sources) const;
+  absl::Status Run(tf::OpKernelContext* context, const Sources& sources);
 
  private:
   absl::Status MakeKernels(tf::OpKernelContext* context);
 
+  int inputs_;
+  std::vector<int> arguments_;
   std::vector<Member> members_;
   std::vector<int> results_;
   int version_;

@@ -33,9 +33,8 @@ bool IsBorrowed(tf::Tensor tensor) {
 }
 
 // Returns whether an input's value is other than `held`, and if so puts it in `weight`.
-Result<bool> Refresh(tf::OpKernelContext* context, int index, const tf::Tensor* held,
+Result<bool> Refresh(tf::OpKernelContext* context, const tf::Tensor& input, const tf::Tensor* held,
                      tf::Tensor* weight) {
-  const tf::Tensor& input = context->input(index);
   if (input.dtype() != tf::DT_RESOURCE) {
     if (held != nullptr && (SameBuffer(input, *held) || SameBytes(input, *held))) return false;
     *weight = IsBorrowed(input) ? tf::tensor::DeepCopy(input) : input;
@@ -50,12 +49,26 @@ Result<bool> Refresh(tf::OpKernelContext* context, int index, const tf::Tensor* 
   const tf::Tensor& value = *variable->tensor();
   if (value.dtype() != tf::DT_FLOAT || !value.IsInitialized())
     return Error("a variable holds no float32");
+  if (held != nullptr && SameBuffer(value, *held)) return false;
   // After a gather or a scatter, a variable is changed in place, and its readers must copy it.
   const bool copies = variable->copy_on_read_mode || IsBorrowed(value);
-  if (held != nullptr && (copies ? SameBytes(value, *held) : SameBuffer(value, *held)))
-    return false;
+  if (held != nullptr && copies && SameBytes(value, *held)) return false;
   *weight = copies ? tf::tensor::DeepCopy(value) : value;
   return true;
+}
+
+// The last call has pushed the variables out of the caches, and Refresh's locks would make it wait
+// for one after the other.
+void PrefetchVariables(const Sources& sources, const std::vector<tf::Tensor>& held) {
+  for (const tf::Tensor* source : sources) {
+    if (source->dtype() != tf::DT_RESOURCE || source->NumElements() != 1) continue;
+    const auto* handle = static_cast<const tf::ResourceHandle*>(source->data());
+    __builtin_prefetch(handle->device().data());
+    const auto* variable = reinterpret_cast<const char*>(handle->resource().get());
+    for (size_t byte = 0; variable != nullptr && byte < sizeof(tf::Var); byte += kCacheLineBytes)
+      __builtin_prefetch(variable + byte);
+  }
+  for (const tf::Tensor& tensor : held) __builtin_prefetch(tf::DMAHelper::buffer(&tensor));
 }
 
 }  // namespace
@@ -67,18 +80,21 @@ ChainWeights::Loaded::Loaded(const network::Graph& graph, std::vector<tf::Tensor
 }
 
 Result<std::shared_ptr<ChainWeights::Loaded>> ChainWeights::Load(tf::OpKernelContext* context,
-                                                                 const std::vector<int>& inputs,
+                                                                 const Sources& sources,
+                                                                 const std::vector<int>& weights,
                                                                  const network::Graph& graph) {
   const std::scoped_lock lock(mutex_);
+  if (loaded_ != nullptr) PrefetchVariables(sources, loaded_->tensors);
   std::vector<tf::Tensor> changed;  // Empty until one has.
-  for (size_t i = 0; i < inputs.size(); ++i) {
+  for (size_t i = 0; i < weights.size(); ++i) {
     tf::Tensor weight;
     const Result<bool> differs =
-        Refresh(context, inputs[i], loaded_ != nullptr ? &loaded_->tensors[i] : nullptr, &weight);
+        Refresh(context, *sources[weights[i]], loaded_ != nullptr ? &loaded_->tensors[i] : nullptr,
+                &weight);
     TFOPS_RETURN_IF_ERROR(differs.status());
     if (!*differs) continue;
     if (changed.empty())
-      changed = loaded_ != nullptr ? loaded_->tensors : std::vector<tf::Tensor>(inputs.size());
+      changed = loaded_ != nullptr ? loaded_->tensors : std::vector<tf::Tensor>(weights.size());
     changed[i] = std::move(weight);
   }
   if (!changed.empty())

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "cc/network/network.h"
-#include "cc/tensorflow/adapter.h"
+#include "cc/tensorflow/swapped/chain_members.h"
 
 namespace tfops {
 
@@ -24,9 +24,10 @@ class ChainWeights {
     network::Network network;
   };
 
-  // Each of `inputs` is a float32 tensor or a variable's handle. Fails if a variable cannot be
-  // read.
-  Result<std::shared_ptr<Loaded>> Load(tf::OpKernelContext* context, const std::vector<int>& inputs,
+  // Each source that `weights` names is a float32 tensor or a variable's handle. Fails if a
+  // variable cannot be read.
+  Result<std::shared_ptr<Loaded>> Load(tf::OpKernelContext* context, const Sources& sources,
+                                       const std::vector<int>& weights,
                                        const network::Graph& graph);
 
  private:
