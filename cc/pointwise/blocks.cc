@@ -1,11 +1,14 @@
 #include "cc/pointwise/blocks.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "cc/pointwise/kernels.h"
 
 namespace tfops::pointwise {
 namespace {
 
-// The dozen values of a normalization's gradient then take 24 KiB.
+// The factors and the partial sums of a normalization's gradient then take half of a 32 KiB cache.
 constexpr int64_t kBlockPoints = 512;
 // A last axis up to this size stays whole even so, since then what varies only with the channel is
 // the same in every block, and is computed once.
@@ -50,9 +53,10 @@ Blocks::Blocks(const Shape& shape, const std::vector<const Shape*>& tensors) {
        limit = kBlockPoints) {
     slice_points_ *= sizes_[cut_--];
   }
-  // Blocks along a last axis start at cache lines.
-  const int64_t unit = slice_points_ == 1 ? kCacheLineBytes / kSizeOf<float> : 1;
-  slices_ = EvenPart(sizes_[cut_], kBlockPoints / slice_points_, unit);
+  // A block is whole strips, unless that would make it much too large.
+  int64_t unit = kStripPoints / std::gcd(kStripPoints, slice_points_);
+  if (unit * slice_points_ > 2 * kBlockPoints) unit = 1;
+  slices_ = std::min(EvenPart(sizes_[cut_], kBlockPoints / slice_points_, unit), sizes_[cut_]);
   cuts_ = CeilDiv(sizes_[cut_], slices_);
   count_ = cuts_ * ElementsIn(sizes_, 0, cut_);
 }

@@ -1,5 +1,6 @@
-// Cuts a shape into blocks of neighbouring points, each small enough for all of its values to stay
-// in the level 1 cache, and finds a block in a tensor that is broadcast or reduced along some axes.
+// Cuts a shape into blocks of neighbouring points, each small enough for its broadcast values to
+// stay in the level 1 cache, and finds a block in a tensor that is broadcast or reduced along some
+// axes.
 #ifndef TFOPS_CC_POINTWISE_BLOCKS_H_
 #define TFOPS_CC_POINTWISE_BLOCKS_H_
 

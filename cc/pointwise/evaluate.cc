@@ -1,13 +1,12 @@
 #include "cc/pointwise/evaluate.h"
 
 #include <algorithm>
-#include <functional>
 #include <numeric>
-#include <utility>
 
 #include "cc/base/integer.h"
 #include "cc/base/workspace.h"
 #include "cc/pointwise/blocks.h"
+#include "cc/pointwise/program.h"
 #include "cc/simd/convert_kernel.h"
 #include "cc/simd/memory.h"
 
@@ -30,21 +29,14 @@ std::vector<const Shape*> TensorsOf(const Problem& problem) {
   return tensors;
 }
 
-const std::byte* At(const void* data, DType dtype, int64_t index) {
-  return static_cast<const std::byte*>(data) + index * SizeOf(dtype);
+// Places are not const, but no instruction writes to that of an input.
+std::byte* At(const void* data, DType dtype, int64_t index) {
+  return static_cast<std::byte*>(const_cast<void*>(data)) + index * SizeOf(dtype);
 }
 
 DType StoredType(const Problem& problem) {
   return problem.steps[problem.stored->value - problem.inputs.size()].dtype;
 }
-
-// Where one value of the current block is.
-struct Value {
-  const float* data = nullptr;
-  int64_t offset = -1;   // In its tensor, if it is an input.
-  bool changed = false;  // Since the block before.
-  bool dense = false;
-};
 
 class Evaluator {
  public:
@@ -53,114 +45,102 @@ class Evaluator {
         kernels_(simd::KernelsFor<Kernels>(isa)),
         convert_(simd::KernelsFor<simd::ConvertKernels>(isa)),
         blocks_(problem.shape, TensorsOf(problem)),
-        inputs_(problem.inputs.size()),
+        program_(Compile(problem)),
+        inputs_(static_cast<int>(problem.inputs.size())),
+        values_(inputs_ + static_cast<int>(problem.steps.size())),
         pitch_(RoundUp(blocks_.most_points(), kCacheLineBytes / kSizeOf<float>)),
         totals_pitch_(RoundUp(Elements(problem.sum_shape), kCacheLineBytes / kSizeOf<double>)) {
-    const auto values = static_cast<int64_t>(inputs_ + problem.steps.size());
-    values_ = scratch_.Reserve<Value>(values);
-    offsets_ = scratch_.Reserve<int64_t>(static_cast<int64_t>(inputs_) + 1);
-    buffers_ = scratch_.Reserve<float>(values * pitch_);
-    halves_ = scratch_.Reserve<uint16_t>(pitch_);
+    places_ = scratch_.Reserve<void*>(stored_place() + 1);
+    offsets_ = scratch_.Reserve<int64_t>(inputs_ + 1);
+    fetched_ = scratch_.Reserve<int64_t>(inputs_);
+    buffers_ = scratch_.Reserve<float>(values_ * pitch_);
     partial_sums_ = scratch_.Reserve<double>(sums() * pitch_);
-    for (const Input& input : problem.inputs) {
-      if (Elements(input.shape) == Elements(problem.shape))
-        streams_.emplace_back(input.data, input.dtype);
+    for (int i = 0; i < inputs_; ++i) {
+      const Input& input = problem.inputs[i];
+      const bool whole = Elements(input.shape) == Elements(problem.shape);
+      readings_.push_back({whole, blocks_.IsDense(i)});
+      if (whole && input.dtype == DType::kFloat32) streams_.push_back(i);
     }
-    if (problem.stored) streams_.emplace_back(problem.stored->data, StoredType(problem));
+    if (problem.stored && StoredType(problem) == DType::kFloat32)
+      streams_.push_back(stored_place());
   }
 
   int64_t blocks() const { return blocks_.count(); }
   int64_t blocks_per_part() const { return blocks_.BlocksPerPart(inputs_); }
   int64_t scratch_bytes() const { return scratch_.bytes(); }
   int64_t totals_pitch() const { return totals_pitch_; }
-  int64_t sums() const { return static_cast<int64_t>(problem_.sums.size()); }
+  int sums() const { return static_cast<int>(problem_.sums.size()); }
 
   // Adds to `totals`, which has a row for each sum. Blocks that belong to the same totals are first
   // added up point by point, and then folded.
   void Run(Range blocks, double* totals, std::byte* scratch) const {
-    Value* values = values_.In(scratch);
+    void** places = places_.In(scratch);
     double* partial_sums = partial_sums_.In(scratch);
-    for (size_t i = 0; i < inputs_; ++i) values[i] = {nullptr, -1, false, blocks_.IsDense(i)};
+    for (int i = 0; i < values_; ++i) places[i] = Buffer(i, scratch);
+    for (int i = 0; i < sums(); ++i) places[values_ + i] = partial_sums + i * pitch_;
     std::fill_n(partial_sums, sums() * pitch_, 0.0);
 
     int64_t last_points = 0;
     Range pending;  // The offset of the partial sums in the totals, and their count from there.
     blocks_.Walk(blocks, offsets_.In(scratch), [&](Range points, const int64_t* offsets) {
-      Fetch(offsets, points.size(), points.size() > last_points, scratch);
-      size_t turn = 0;
-      Compute(points, turn, scratch);
-      last_points = points.size();
       if (offsets[inputs_] != pending.begin) {
         Fold(partial_sums, pending, totals);
         pending = {offsets[inputs_], offsets[inputs_]};
       }
       pending.end = std::max(pending.end, pending.begin + points.size());
-      for (int64_t i = 0; i < sums(); ++i) {
-        kernels_.accumulate(values[problem_.sums[i].value].data, partial_sums + i * pitch_,
-                            points.size(), Ahead(points, turn));
-      }
+      if (Fetch(offsets, points.size(), points.size() > last_points, scratch))
+        Execute(program_.setup, {}, places, points.size());
+      last_points = points.size();
+      if (problem_.stored)
+        places[stored_place()] = At(problem_.stored->data, StoredType(problem_), points.begin);
+      Execute(program_.body, streams_, places, points.size());
     });
     Fold(partial_sums, pending, totals);
   }
 
  private:
-  void Fetch(const int64_t* offsets, int64_t points, bool grew, std::byte* scratch) const {
-    for (size_t i = 0; i < inputs_; ++i) {
-      Value& value = values_.In(scratch)[i];
-      value.changed = grew || offsets[i] != value.offset;
-      value.offset = offsets[i];
-      if (!value.changed) continue;
+  struct Reading {
+    bool whole;  // It is not broadcast.
+    bool dense;  // Within a block.
+  };
+
+  int stored_place() const { return values_ + sums(); }
+
+  // Makes each input's place hold the block. Returns whether a broadcast one has changed.
+  bool Fetch(const int64_t* offsets, int64_t points, bool grew, std::byte* scratch) const {
+    bool changed = false;
+    for (int i = 0; i < inputs_; ++i) {
+      int64_t& fetched = fetched_.In(scratch)[i];
+      if (!grew && offsets[i] == fetched) continue;
+      fetched = offsets[i];
+      changed |= !readings_[i].whole;
       const Input& input = problem_.inputs[i];
-      if (value.dense && input.dtype == DType::kFloat32) {
-        value.data = static_cast<const float*>(input.data) + offsets[i];
+      if (readings_[i].dense && input.dtype == DType::kFloat32) {
+        places_.In(scratch)[i] = At(input.data, input.dtype, offsets[i]);
         continue;
       }
       float* to = Buffer(i, scratch);
       const auto copy = [&](int64_t point, int64_t run, int64_t count, bool repeats) {
         const std::byte* from = At(input.data, input.dtype, offsets[i] + run);
-        if (!repeats) return Widen(input.dtype, from, to + point, count);
+        if (!repeats)
+          return convert_.widen[static_cast<int>(input.dtype)](from, count, to + point, count, 1,
+                                                               count);
         const float element = VisitDType(input.dtype, [&](auto zero) {
           return static_cast<float>(*reinterpret_cast<const decltype(zero)*>(from));
         });
         kernels_.fill(element, to + point, count);
       };
-      value.dense ? copy(0, 0, points, false) : blocks_.ForEachRun(i, points, copy);
-      value.data = to;
+      readings_[i].dense ? copy(0, 0, points, false) : blocks_.ForEachRun(i, points, copy);
     }
+    return changed;
   }
 
-  // It skips whatever is the same as in the block before, such as all arithmetic on a
-  // normalization's statistics.
-  void Compute(Range points, size_t& turn, std::byte* scratch) const {
-    Value* values = values_.In(scratch);
-    int index = static_cast<int>(inputs_);
-    const int64_t count = points.size();
-    for (const auto& [op, first, second, dtype] : problem_.steps) {
-      const bool stored = problem_.stored && problem_.stored->value == index;
-      void* home = halves_.In(scratch);
-      if (stored)
-        home = static_cast<std::byte*>(problem_.stored->data) + points.begin * SizeOf(dtype);
-      const bool rounds = dtype != DType::kFloat32;
-      float* to = stored && !rounds ? static_cast<float*>(home) : Buffer(index, scratch);
-      const bool changed = stored || values[first].changed || values[second].changed;
-      values[index++] = {to, 0, changed};
-      if (!changed) continue;
-      kernels_.apply(op, values[first].data, values[second].data, to, count, Ahead(points, turn));
-      if (!rounds) continue;
-      convert_.narrow[static_cast<int>(dtype)](to, count, home, count, 1, count);
-      Widen(dtype, home, to, count);
-    }
-  }
-
-  void Widen(DType dtype, const void* from, float* to, int64_t count) const {
-    convert_.widen[static_cast<int>(dtype)](from, count, to, count, 1, count);
-  }
-
-  // Each kernel that works on a block fetches the next block of another whole tensor.
-  const float* Ahead(Range points, size_t& turn) const {
-    if (turn == streams_.size()) return static_cast<const float*>(problem_.inputs[0].data);
-    const auto [data, dtype] = streams_[turn++];
-    return reinterpret_cast<const float*>(At(data, dtype, points.end));
+  void Execute(const std::vector<Instruction>& code, const std::vector<int>& streams,
+               void* const* places, int64_t points) const {
+    if (code.empty()) return;
+    kernels_.run({code.data(), code.data() + code.size(), places, streams.data(),
+                  streams.data() + streams.size()},
+                 points);
   }
 
   // Moves the partial sums into the totals.
@@ -173,7 +153,7 @@ class Evaluator {
         if (repeats) {
           *total += std::reduce(terms + point, terms + point + count);
         } else {
-          std::transform(total, total + count, terms + point, total, std::plus<>());
+          kernels_.add(terms + point, total, count);
         }
       };
       blocks_.ForEachRun(inputs_, pending.size(), add);
@@ -181,23 +161,26 @@ class Evaluator {
     }
   }
 
-  float* Buffer(size_t value, std::byte* scratch) const {
-    return buffers_.In(scratch) + static_cast<int64_t>(value) * pitch_;
+  float* Buffer(int value, std::byte* scratch) const {
+    return buffers_.In(scratch) + value * pitch_;
   }
 
   const Problem& problem_;
   const Kernels& kernels_;
   const simd::ConvertKernels& convert_;
   Blocks blocks_;
-  std::vector<std::pair<const void*, DType>> streams_;  // The tensors of the whole shape.
-  size_t inputs_;
+  Program program_;
+  int inputs_;
+  int values_;
+  std::vector<Reading> readings_;  // Of each input.
+  std::vector<int> streams_;       // As in Code.
   int64_t pitch_;
   int64_t totals_pitch_;
   WorkspaceLayout scratch_;
-  Slot<Value> values_;
+  Slot<void*> places_;
   Slot<int64_t> offsets_;
+  Slot<int64_t> fetched_;  // For each input, the offset of the block that its place holds.
   Slot<float> buffers_;
-  Slot<uint16_t> halves_;
   Slot<double> partial_sums_;
 };
 
@@ -243,10 +226,8 @@ Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
     evaluator.Run({task * units / tasks * unit, (task + 1) * units / tasks * unit}, own,
                   all_scratch.In(*workspace) + worker * evaluator.scratch_bytes());
   });
-  for (int64_t task = 1; task < copies; ++task) {
-    std::transform(totals, totals + task_totals, totals + task * task_totals, totals,
-                   std::plus<>());
-  }
+  for (int64_t task = 1; task < copies; ++task)
+    simd::KernelsFor<Kernels>(isa).add(totals + task * task_totals, totals, task_totals);
   for (const Output& sum : problem.sums) {
     auto* data = static_cast<float*>(sum.data);
     for (int64_t i = 0; i < results; ++i) data[i] = static_cast<float>(totals[i] / divisor);

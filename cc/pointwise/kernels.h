@@ -1,9 +1,14 @@
 // The inner loops of evaluate.h. They take any count, and touch no memory beyond it.
+//
+// The main one is an interpreter. It takes a *strip* of points through all the instructions, with
+// the latest value in registers. So an instruction is decoded once for several vectors, and every
+// tensor is read and written at an even pace.
 #ifndef TFOPS_CC_POINTWISE_KERNELS_H_
 #define TFOPS_CC_POINTWISE_KERNELS_H_
 
 #include <cstdint>
 
+#include "cc/base/dtype.h"
 #include "cc/simd/isa.h"
 
 namespace tfops::pointwise {
@@ -28,15 +33,38 @@ enum class Op : uint8_t {
   kRelu6Gradient,
 };
 
-// While they work on values in the cache, the first two fetch as many from `ahead`, which may be
-// any address. Otherwise memory would be idle during all steps but those that read an input.
+struct Instruction {
+  enum class Kind : uint8_t {
+    kLoad,        // value = place
+    kApply,       // value = op(value, place)
+    kRound,       // value = dtype(value)
+    kStore,       // place = value, where the place holds `dtype`
+    kAccumulate,  // place += value, where the place holds doubles
+  };
+
+  Kind kind;
+  int place;
+  Op op = Op::kCopy;
+  DType dtype = DType::kFloat32;
+};
+
+struct Code {
+  const Instruction* begin;
+  const Instruction* end;
+  void* const* places;  // Each is an array with an element for every point.
+  // The places that are in whole tensors of float32, which the kernel fetches ahead in.
+  const int* streams;
+  const int* streams_end;
+};
+
+// Points beyond a multiple of this take several times as long.
+inline constexpr int64_t kStripPoints = 64;
+
 struct Kernels {
-  // `result` may be either operand.
-  void (*apply)(Op op, const float* first, const float* second, float* result, int64_t count,
-                const float* ahead);
-  // sums[i] += terms[i].
-  void (*accumulate)(const float* terms, double* sums, int64_t count, const float* ahead);
+  void (*run)(const Code& code, int64_t count);
   void (*fill)(float value, float* result, int64_t count);
+  // sums[i] += terms[i].
+  void (*add)(const double* terms, double* sums, int64_t count);
 
   template <simd::Isa>
   static const Kernels& For();

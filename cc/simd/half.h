@@ -54,11 +54,15 @@ TFOPS_INLINE Vec<float> Load(const BFloat16* from) {
   return Vec<float>(words << 16);
 }
 
-TFOPS_INLINE void Store(Vec<float> v, BFloat16* to) {
+// The nearest bfloat16, in the upper half of each word.
+TFOPS_INLINE Vec<uint32_t> NearestBFloat16(Vec<float> v) {
   const auto words = Vec<uint32_t>(v);
-  const auto upper = words >> 16;
   const auto is_number = v == v;  // NOLINT(misc-redundant-expression)
-  const auto rounded = is_number ? (words + 0x7fff + (upper & 1)) >> 16 : upper | 0x40;
+  return is_number ? words + 0x7fff + (words >> 16 & 1) : words | 0x400000;
+}
+
+TFOPS_INLINE void Store(Vec<float> v, BFloat16* to) {
+  const auto rounded = NearestBFloat16(v) >> 16;
 #ifdef TFOPS_ISA_AVX2
   const auto bits = _mm_packus_epi32(_mm256_castsi256_si128(__m256i(rounded)),
                                      _mm256_extracti128_si256(__m256i(rounded), 1));
@@ -66,6 +70,15 @@ TFOPS_INLINE void Store(Vec<float> v, BFloat16* to) {
   const auto bits = __builtin_convertvector(rounded, HalfBits);
 #endif
   std::memcpy(static_cast<void*>(to), &bits, sizeof(bits));
+}
+
+// What storing as a half type and loading again would give.
+template <typename Half>
+TFOPS_INLINE Vec<float> RoundTo(Vec<float> v) {
+  if constexpr (std::is_same_v<Half, BFloat16>) return Vec<float>(NearestBFloat16(v) & 0xffff0000);
+  Half lanes[kLanes<float>];
+  Store(v, lanes);
+  return Load(static_cast<const Half*>(lanes));
 }
 
 // LoadFirst and StoreFirst for any storage type.

@@ -42,12 +42,6 @@ TFOPS_INLINE void InvertedSigmoid(Vec<float> (&xs)[kCount]) {
   for (int i = 0; i < kCount; ++i) xs[i] = Fma(sums[i], powers[i], Broadcast(1.0f));
 }
 
-TFOPS_INLINE Vec<float> InvertedSigmoid(Vec<float> x) {
-  Vec<float> xs[] = {x};
-  InvertedSigmoid(xs);
-  return xs[0];
-}
-
 }  // namespace TFOPS_ISA_NAMESPACE
 }  // namespace tfops::simd
 

@@ -92,14 +92,16 @@ TFOPS_INLINE void Store(Vec<T> v, T* to) {
   std::memcpy(to, &v, sizeof(v));
 }
 
-// As many floats as a vector has doubles. GCC would split the conversion of a plain vector in two.
-TFOPS_INLINE Vec<double> LoadAsDoubles(const float* from) {
+// The lower or the upper half of the lanes. GCC would split a plain conversion in two.
+TFOPS_INLINE Vec<double> HalfAsDoubles(Vec<float> v, bool upper) {
 #ifdef TFOPS_ISA_AVX512
-  return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from));
+  const __m256d half = upper ? _mm512_maskz_extractf64x4_pd(0xf, __m512d(v), 1)
+                             : _mm512_maskz_extractf64x4_pd(0xf, __m512d(v), 0);
+  return _mm512_maskz_cvtps_pd(0xff, __m256(half));
 #elif defined(TFOPS_ISA_AVX2)
-  return _mm256_cvtps_pd(_mm_loadu_ps(from));
+  return _mm256_cvtps_pd(upper ? _mm256_extractf128_ps(v, 1) : _mm256_castps256_ps128(v));
 #else
-  return Vec<double>{from[0], from[1]};
+  return upper ? Vec<double>{v[2], v[3]} : Vec<double>{v[0], v[1]};
 #endif
 }
 

@@ -69,6 +69,7 @@ int64_t IndexIn(const Shape& tensor, const Shape& shape, int64_t point) {
 TEST(Pointwise, EveryOpAndTail) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   std::uniform_real_distribution<float> uniform(-1, 1);
+  TestHost host(1);
   for (const simd::Isa isa : simd::SupportedIsas()) {
     for (int code = 0; code <= static_cast<int>(Op::kRelu6Gradient); ++code) {
       for (int64_t count = 0; count < 100; ++count) {
@@ -76,7 +77,11 @@ TEST(Pointwise, EveryOpAndTail) {
         for (float& x : a) x = uniform(random) * (count % 2 == 0 ? 8.0f : 80.0f);
         for (float& x : b) x = uniform(random) * 8;
         const auto op = static_cast<Op>(code);
-        simd::KernelsFor<Kernels>(isa).apply(op, a.data(), b.data(), result.data(), count, a.end());
+        const Shape shape = {count};
+        const Problem problem = {shape,        {{a.data(), shape}, {b.data(), shape}},
+                                 {{op, 0, 1}}, {{2, result.data()}},
+                                 {},           {}};
+        ASSERT_TRUE(Evaluate(problem, isa, host).ok());
         for (int64_t i = 0; i < count; ++i) {
           const double expected = Define(op, a[i], b[i]);
           if (std::isnan(expected) && std::isnan(result[i])) continue;
