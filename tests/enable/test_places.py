@@ -47,6 +47,25 @@ def check(strategy):
     # One write, since three processes share the pipe and print() would make several.
     os.write(sys.stdout.fileno(), f"{strategy.num_replicas_in_sync} replicas\\n".encode())
 
+def predict_on_two_devices():
+    # Each device numbers its own arguments, so a chain cannot find its variables by the function's.
+    filters = []
+    for value, device in enumerate(["CPU:1", "CPU:0", "CPU:0"], 2):
+        with tf.device(device):
+            filters.append(tf.Variable(tf.fill([1, 1, 1, 1], float(value))))
+
+    @tf.function
+    def predict(x):
+        results = []
+        for each in filters:
+            with tf.device(each.device):
+                results.append(tf.nn.conv2d(x, each, 1, "SAME"))
+        return tf.squeeze(results)
+
+    with tfops.enable():
+        y, counts = kernels(lambda: predict(tf.ones([1, 1, 1, 1])))
+    assert list(y) == [2, 3, 4] and counts["_TfopsChain"], (y, counts)
+
 def work(index, addresses):
     task = {"type": "worker", "index": index}
     os.environ["TF_CONFIG"] = json.dumps({"cluster": {"worker": addresses}, "task": task})
@@ -60,6 +79,7 @@ if __name__ == "__main__":
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     check(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+    predict_on_two_devices()
     for worker in workers:
         worker.join(120)
 """

@@ -9,14 +9,16 @@ from tensorflow.core.protobuf.device_properties_pb2 import NamedDevice
 from tensorflow.python.grappler import cluster, tf_optimizer
 
 import tfops
+from tests.enable.support import kernels
 from tests.support import TestCase, assert_tight, on_each_device, op_types, run_python
 
-FUSED_OPS = {"FusedBatchNormV3", "Tfops>GemmConv"}
+FUSED = "_TfopsPointwise"
 
 
 def by_definition(layer, x, dy, learns):
-    """The output, the gradients and the new weights of a channels-last layer, in float64."""
-    x, dy, axes = np.asarray(x, np.float64), np.asarray(dy, np.float64), (0, 1, 2)
+    """The output, the gradients and the new weights, in float64."""
+    x, dy = (np.moveaxis(np.asarray(each, np.float64), layer.axis, -1) for each in (x, dy))
+    axes = tuple(range(x.ndim - 1))
     weights = {weight.name: np.asarray(weight, np.float64) for weight in layer.weights}
     averages = {"moving_mean": x.mean(axes), "moving_variance": x.var(axes)}
     mean, variance = ((averages if learns else weights)[name] for name in averages)
@@ -27,8 +29,8 @@ def by_definition(layer, x, dy, learns):
     for name in averages if learns else ():
         weights[name] = weights[name] * layer.momentum + averages[name] * (1 - layer.momentum)
     return [
-        normalized * gamma + weights.get("beta", 0),
-        (dy - through_statistics) * gamma / deviation,
+        np.moveaxis(normalized * gamma + weights.get("beta", 0), -1, layer.axis),
+        np.moveaxis((dy - through_statistics) * gamma / deviation, -1, layer.axis),
         *(gradients[weight.name] for weight in layer.trainable_weights),
         *weights.values(),
     ]
@@ -95,6 +97,10 @@ class BatchNormalizationTest(TestCase):
             {"shape": [4, 5, 6, 7], "options": {"trainable": False}},
             {"shape": [4, 5, 6, 7], "options": {"dtype": "mixed_bfloat16"}},
             {"shape": [4, 5, 6, 7], "options": {"dtype": "mixed_float16", "axis": 3}},
+            {"shape": [40, 70], "options": {}},
+            {"shape": [4, 9, 7], "options": {}},
+            {"shape": [4, 5, 6, 7], "options": {"axis": 1}},
+            {"shape": [2, 3, 4, 5, 6], "options": {"axis": -4, "dtype": "mixed_bfloat16"}},
         ],
         training=[False, True],
         traced=[False, True],
@@ -106,12 +112,11 @@ class BatchNormalizationTest(TestCase):
         x, learns = x * 3 + 5, training and layer.trainable
         expected = by_definition(layer, x, dy, learns)
         step = tf.function(self.step, autograph=False) if traced else self.step
-        self.assert_all_tight(step(layer, x, dy, training=training), expected)
-
-        # With a GPU, inference is left to Keras.
-        inference = set() if tf.config.get_visible_devices("GPU") else {"Tfops>GemmConv"}
-        ops = FUSED_OPS.intersection(op_types(lambda x: layer(x, training=training), x))
-        self.assertEqual(ops, {"FusedBatchNormV3"} if learns else inference)
+        results, counts = kernels(lambda: step(layer, x, dy, training=training))
+        self.assert_all_tight(results, expected)
+        if "CPU" in results[0].device:
+            self.assertIn(FUSED, counts)
+            self.assertNoCommonElements({"Mean", "Sum", "Tile", "BroadcastTo"}, counts)
 
     @parameterized.product(
         [
@@ -123,26 +128,23 @@ class BatchNormalizationTest(TestCase):
         ],
         training=[False, True],
     )
-    def test_other_cases_make_the_ops_of_keras(self, shape, options, masked, training):
+    def test_a_graph_gets_the_ops_of_keras(self, shape, options, masked, training):
         ours, stock = self.twins(shape, **options)
         x, mask = self.normal(shape, ours.dtype), self.normal(shape[:-1]) > 0 if masked else None
         actual, expected = (
             op_types(lambda x, layer=layer: layer(x, training=training, mask=mask), x)
             for layer in (ours, stock)
         )
-        self.assertNoCommonElements(actual, FUSED_OPS)
         self.assertEqual(actual, expected)
 
     @parameterized.parameters(False, True)
     @on_each_device
-    def test_xla_gets_the_form_that_it_fuses_itself(self, training):
+    def test_under_xla(self, training):
         layer, _ = self.twins([4, 5, 6, 7])
         x, dy = self.normal([4, 5, 6, 7]) * 3 + 5, self.normal([4, 5, 6, 7])
         expected = by_definition(layer, x, dy, training)
         step = tf.function(self.step, jit_compile=True, autograph=False)
         self.assert_all_tight(step(layer, x, dy, training=training), expected)
-        graph = step.get_concrete_function(layer, x, dy, training=training).graph
-        self.assertNoCommonElements([op.type for op in graph.get_operations()], FUSED_OPS)
 
     def test_a_compiled_batch_whose_size_depends_on_data(self):
         layer, _ = self.twins([6, 1, 1, 3])
@@ -192,12 +194,9 @@ class BatchNormalizationTest(TestCase):
         layer = tfops.layers.BatchNormalization(dtype="mixed_float16")
         self.check_derivative(layer, 2, tf.function(derivative, autograph=False))
 
-    def test_third_order_on_the_path_of_keras(self):
-        self.check_derivative(tfops.layers.BatchNormalization(synchronized=True), 3)
-
-    @pytest.mark.xfail(strict=True, raises=AssertionError, reason="TensorFlow's op gets it wrong")
-    def test_third_order(self):
-        self.check_derivative(tfops.layers.BatchNormalization(), 3)
+    @parameterized.parameters(derivative, tf.function(derivative, autograph=False))
+    def test_third_order(self, run):
+        self.check_derivative(tfops.layers.BatchNormalization(), 3, run)
 
     @parameterized.parameters("mixed_float16", "mixed_bfloat16")
     def test_grappler_puts_no_transposes_round_it_on_a_gpu(self, policy):
@@ -210,15 +209,13 @@ class BatchNormalizationTest(TestCase):
                 y = model(x, training=True)
             return tape.gradient(y, model.trainable_weights)
 
-        def unmarked(x):
+        def with_a_fused_op(x):
             return tf.compat.v1.nn.fused_batch_norm(model(x, training=True), *[tf.ones([8])] * 2)
 
         images = tf.TensorSpec([4, 16, 16, 3])
-        ops = optimised_for_a_gpu(step, images)
-        self.assertEqual([ops.count(f"FusedBatchNorm{x}V3") for x in ("", "Grad")], [2, 2])
-        self.assertNotIn("Transpose", ops)
+        self.assertNotIn("Transpose", optimised_for_a_gpu(step, images))
         # The layout pass does run here.
-        self.assertIn("Transpose", optimised_for_a_gpu(unmarked, images))
+        self.assertIn("Transpose", optimised_for_a_gpu(with_a_fused_op, images))
 
     def test_accelerate_swaps_it_and_revert_swaps_it_back(self):
         model = keras.Sequential([keras.Input([4, 4, 3]), keras.layers.BatchNormalization()])
@@ -250,11 +247,9 @@ print(json.dumps(results))
 
 @pytest.fixture(scope="module")
 def statistics():
-    # oneDNN, which is on by default on some CPUs only, has a kernel of its own.
     return json.loads(run_python("-c", STATISTICS, TF_ENABLE_ONEDNN_OPTS="0").stdout)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="TensorFlow's op sums in float32")
 @pytest.mark.parametrize("large", ["count", "mean"])
 def test_the_statistics_of_a_large_batch(statistics, large):
-    np.testing.assert_allclose(*statistics[large], rtol=2e-5)
+    np.testing.assert_allclose(*statistics[large], rtol=2e-7)

@@ -1,29 +1,29 @@
-"""Batch normalization in one op.
+"""Batch normalization on the fused kernels, whether or not `enable` is in force.
 
-Keras builds it from a dozen elementwise ops, which take up to half of a training step once the
-convolutions are fast.
+The layer makes Keras's own ops, so gradients of any order, XLA, GPUs and saved files need nothing
+new. It only puts them in a name scope, which their gradients inherit, and by which the graph pass
+knows to fuse them.
 """
 
-import math
+import functools
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tfops.layers._backend import require_tensorflow
-from tfops.layers._fused_norm import normalize_batch
 from tfops.ops._autograph import do_not_convert
 from tfops.ops._dispatch import is_portable
-from tfops.ops._shapes import on_host, sizes_of
-from tfops.ops.conv import conv2d
+
+_SCOPE = "tfops_normalization"  # As in cc/tensorflow/graph/editor.cc. SavedModels hold it.
 
 
 @keras.saving.register_keras_serializable("tfops")
 class BatchNormalization(keras.layers.BatchNormalization):
-    """`keras.layers.BatchNormalization`, fused for channels-last images.
+    """`keras.layers.BatchNormalization`, in a few trips through memory, with sums in float64.
 
-    It takes the arguments of the Keras layer, and has its weights. Other ranks and axes, float64,
-    masks, `renorm`, `synchronized` and XLA take Keras's path.
+    It takes the arguments of the Keras layer, and has its weights. On a GPU, under XLA and in
+    float64 it runs as that layer does.
 
     Example:
         >>> BatchNormalization()(tf.ones([8, 4, 4, 3]), training=True).shape
@@ -36,40 +36,44 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
     @do_not_convert
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> tf.Tensor:
-        learns = training and self.trainable
-        # TFLite, and XLA on a GPU, fold Keras's form of inference into its neighbours.
-        folded = not learns and (is_portable() or tf.config.get_visible_devices("GPU"))
-        # XLA fuses Keras's form itself, and miscounts the fused op's batch if data sets its size.
-        compiled = tf.__internal__.get_enclosing_xla_context() is not None
-        if folded or compiled or mask is not None or not self._fuses(inputs):
+        if is_portable():
             return super().call(inputs, training, mask)
+        if tf.executing_eagerly() and mask is None and self._is_plain(inputs):
+            return self._call_in_a_graph(inputs, bool(training and self.trainable))
+        with tf.name_scope(_SCOPE):
+            return super().call(inputs, training, mask)
+
+    def _is_plain(self, inputs: Any) -> bool:
+        single = self.variable_dtype == "float32" and inputs.dtype != tf.float64
+        special = self.synchronized or getattr(self, "renorm", False)
+        return isinstance(inputs, tf.Tensor) and single and not special
+
+    def _call_in_a_graph(self, x: tf.Tensor, learns: bool) -> tf.Tensor:
+        """Eager ops cannot be fused."""
+        averages = self.moving_mean, self.moving_variance
         scale = self.gamma if self.scale else tf.ones(self.moving_mean.shape)
         offset = self.beta if self.center else tf.zeros(self.moving_mean.shape)
-        normalize = self._by_batch if learns else self._by_averages
-        return tf.cast(normalize(inputs, scale, offset), self.compute_dtype)
-
-    def _fuses(self, inputs: Any) -> bool:
-        plain = not (self.synchronized or getattr(self, "renorm", False))
-        single = self.variable_dtype == "float32" and inputs.dtype != tf.float64
-        dense = not isinstance(inputs, tf.RaggedTensor | tf.SparseTensor)
-        return plain and single and dense and len(inputs.shape) == 4 and self.axis in (-1, 3)
-
-    def _by_batch(self, x: tf.Tensor, scale: Any, offset: Any) -> tf.Tensor:
-        # The op widens a half type itself. Under `autocast=False`, `x` may have any type.
-        x = tf.cast(x, x.dtype if x.dtype == self.compute_dtype else tf.float32)
-        y, mean, variance = normalize_batch(x, scale, offset, self.epsilon)
-        # The op reports the sample's variance, and Keras tracks the population's.
-        sizes = sizes_of(x)
-        with on_host():
-            count = tf.cast(math.prod(sizes[:-1]), tf.float32)
-        variance *= tf.maximum(count - 1, 1) / count
-        for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
+        axis = self.axis % x.shape.rank
+        shape = [size if i == axis else None for i, size in enumerate(x.shape)]
+        normalize = _trace(
+            tf.TensorSpec(shape, x.dtype), axis, self.epsilon, self.compute_dtype, learns
+        )
+        y, *statistics = normalize(x, *(tf.cast(v, tf.float32) for v in (scale, offset, *averages)))
+        for average, value in zip(averages, statistics, strict=True) if learns else ():
             average.assign(average * self.momentum + value * (1 - self.momentum))
         return y
 
-    def _by_averages(self, x: tf.Tensor, scale: Any, offset: Any) -> tf.Tensor:
-        """A scale and a shift for each channel are a 1 x 1 depthwise convolution."""
-        factor = tf.math.rsqrt(self.moving_variance + self.epsilon) * scale
-        shift = offset - self.moving_mean * factor
-        x = tf.cast(x, tf.float32)
-        return conv2d(x, tf.reshape(factor, [1, 1, 1, -1]), 1, "VALID", bias=shift)
+
+@functools.lru_cache(maxsize=256)
+def _trace(spec: tf.TensorSpec, axis: int, epsilon: float, dtype: str, learns: bool) -> Any:
+    def normalize(x: tf.Tensor, scale: Any, offset: Any, mean: Any, variance: Any) -> Any:
+        with tf.name_scope(_SCOPE):
+            x = tf.cast(x, tf.float32)
+            if learns:
+                others = [i for i in range(x.shape.rank) if i != axis]
+                mean, variance = keras.ops.moments(x, others)
+            y = keras.ops.batch_normalization(x, mean, variance, axis, offset, scale, epsilon)
+            return tf.cast(y, dtype), mean, variance
+
+    vector = tf.TensorSpec([spec.shape[axis]])
+    return tf.function(normalize, autograph=False).get_concrete_function(spec, *[vector] * 4)

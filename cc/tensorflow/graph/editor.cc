@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "cc/tensorflow/trace.h"
 #include "tensorflow/core/framework/node_def_util.h"
@@ -68,6 +69,16 @@ bool IsFloat(tf::DataType type) {
 
 std::string_view StockName(const Node* node) {
   return absl::StripPrefix(node->type_string(), "_MklNative");
+}
+
+bool IsOurConvolution(const Node* node) {
+  return absl::StartsWith(node->type_string(), "_TfopsConv") ||
+         absl::StartsWith(node->type_string(), "Tfops>GemmConv");
+}
+
+// The scope is that of tfops/layers/normalization.py.
+bool IsOurNormalization(const Node* node) {
+  return absl::StrContains(node->name(), "tfops_normalization");
 }
 
 std::string SerializeStock(const Node* node) {

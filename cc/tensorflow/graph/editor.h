@@ -40,6 +40,12 @@ bool IsFloat(tf::DataType type);
 // An op's name without what oneDNN puts before it in an eager call.
 std::string_view StockName(const Node* node);
 
+// Whether it is a pass of a convolution on tfops, swapped or not.
+bool IsOurConvolution(const Node* node);
+
+// Whether it is part of a tfops.layers.BatchNormalization, or of its gradient.
+bool IsOurNormalization(const Node* node);
+
 // For the attribute "stock": see swapped/stock_kernel.h.
 std::string SerializeStock(const Node* node);
 
@@ -55,7 +61,7 @@ T AttrOr(const Node* node, const char* name, T value) {
 class Editor {
  public:
   Editor(tf::Graph& graph, tf::FunctionLibraryDefinition& functions, const tf::DeviceSet& devices,
-         conv::Algorithm algorithm, bool owns_call_frame)
+         std::optional<conv::Algorithm> algorithm, bool owns_call_frame)
       : graph_(graph),
         functions_(functions),
         devices_(devices),
@@ -67,7 +73,9 @@ class Editor {
 
   tf::Graph& graph() const { return graph_; }
   tf::FunctionLibraryDefinition& functions() const { return functions_; }
-  conv::Algorithm algorithm() const { return algorithm_; }
+  // The switch's state. While it is off, no rule that needs the algorithm runs.
+  bool is_enabled() const { return algorithm_.has_value(); }
+  conv::Algorithm algorithm() const { return algorithm_.value_or(conv::Algorithm::kAuto); }
 
   // Whether the graph is a function that will be called as it is, and not inlined in another.
   bool owns_call_frame() const { return owns_call_frame_; }
@@ -117,7 +125,7 @@ class Editor {
   tf::Graph& graph_;
   tf::FunctionLibraryDefinition& functions_;
   const tf::DeviceSet& devices_;
-  conv::Algorithm algorithm_;
+  std::optional<conv::Algorithm> algorithm_;
   bool owns_call_frame_;
   absl::Status status_;
 };

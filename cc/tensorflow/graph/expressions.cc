@@ -29,7 +29,7 @@ bool IsSupported(const Node* node) {
   if (op == "Cast") return IsComputable(node->input_type(0)) && !AttrOr(node, "Truncate", false);
   if (op == "BiasAddGrad") return AttrOr<std::string>(node, "data_format", "") == "NHWC";
   // A sum along one axis has many results, which are better shared out as stock does it.
-  if (Reduces(node)) return AxesOf(node).size() >= 2;
+  if (Reduces(node)) return AxesOf(node).size() >= (IsOurNormalization(node) ? 1 : 2);
   if (Broadcasts(node)) return node->input_type(1) == tf::DT_INT32;
   if (op == "AddN") return node->num_inputs() >= 2 && node->num_inputs() <= kMostTerms;
   return FindElementwiseOp(op) != nullptr;

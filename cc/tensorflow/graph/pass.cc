@@ -1,15 +1,16 @@
 // The pass behind tfops.enable(). TensorFlow runs it on each graph that it instantiates, an eager
-// call's included, and on nothing that it saves.
+// call's included, and on nothing that it saves. With the switch off, it only fuses, and only in
+// graphs that have layers of tfops.
 //
 // It runs late: after Grappler, which thus sees and optimizes the stock graph, and after a
 // session's feeds and fetches have become nodes, so that no tensor is wanted without an edge to
 // show it. Only oneDNN's pass is still to come.
 #include <algorithm>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "absl/strings/match.h"
 #include "cc/simd/isa.h"
 #include "cc/tensorflow/graph/rules.h"
 #include "cc/tensorflow/graph/switch.h"
@@ -45,8 +46,8 @@ bool RewriteBody(Editor& outer, const Node* caller, tf::NameAttrList& function) 
     return std::nullopt;
   };
   // TensorFlow keeps instantiated functions by name.
-  const std::string name =
-      Concat(function.name(), "_tfops_", Name(outer.algorithm()), "_", caller->id());
+  const char* state = outer.is_enabled() ? Name(outer.algorithm()) : "off";
+  const std::string name = Concat(function.name(), "_tfops_", state, "_", caller->id());
   tf::FunctionDef copy;
   if (!tf::GraphToFunctionDef(*body->graph, name, side_effect, &copy).ok()) return false;
   *copy.mutable_attr() = stock->attr();
@@ -77,29 +78,29 @@ bool RewriteBodies(Editor& editor) {
   return changed;
 }
 
-bool HasOurConvolution(const tf::Graph& graph) {
+bool HasOurLayers(const tf::Graph& graph) {
   const auto nodes = graph.op_nodes();
   return std::any_of(nodes.begin(), nodes.end(), [](const Node* node) {
-    return absl::StartsWith(node->type_string(), "_TfopsConv") ||
-           absl::StartsWith(node->type_string(), "Tfops>GemmConv");
+    return IsOurConvolution(node) || IsOurNormalization(node);
   });
 }
 
 // Returns whether anything changed.
 bool Rewrite(Editor& editor) {
   const int ids = editor.graph().num_node_ids();
-  InlineKerasCalls(editor);
-  SplitFusedConvolutions(editor);
-  SwapConvolutions(editor);
-  // Elementwise ops are fused for the sake of normalization, which comes with convolutions.
-  if (HasOurConvolution(editor.graph())) {
-    for (const auto rule : {ChainLayers, FusePointwise}) {
-      tf::FixupSourceAndSinkEdges(&editor.graph());
+  const auto apply = [&](std::initializer_list<void (*)(Editor&)> rules) {
+    for (const auto rule : rules) {
+      if (editor.graph().num_node_ids() != ids) tf::FixupSourceAndSinkEdges(&editor.graph());
       rule(editor);
     }
-  }
-  SwapMovement(editor);
-  SwapPooling(editor);
+  };
+  if (editor.is_enabled()) apply({InlineKerasCalls, SplitFusedConvolutions, SwapConvolutions});
+  // Elementwise ops are fused for the sake of normalization, which comes with convolutions.
+  const bool has_layers = HasOurLayers(editor.graph());
+  if (has_layers && editor.is_enabled()) apply({ChainLayers});
+  if (has_layers) apply({FusePointwise});
+  if (editor.is_enabled()) apply({SwapMovement});
+  if (has_layers || editor.is_enabled()) apply({SwapPooling});
   const bool added_nodes = editor.graph().num_node_ids() != ids;
   if (added_nodes) tf::FixupSourceAndSinkEdges(&editor.graph());
   return RewriteBodies(editor) || added_nodes;
@@ -108,13 +109,12 @@ bool Rewrite(Editor& editor) {
 class TfopsPass final : public tf::GraphOptimizationPass {
  public:
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
-    const std::optional<conv::Algorithm> algorithm = Enabled();
-    if (!algorithm || options.graph == nullptr || options.flib_def == nullptr ||
-        options.device_set == nullptr) {
+    if (options.graph == nullptr || options.flib_def == nullptr || options.device_set == nullptr)
       return absl::OkStatus();
-    }
+    const std::optional<conv::Algorithm> algorithm = Enabled();
+    if (!algorithm && !HasOurLayers(**options.graph)) return absl::OkStatus();
     TF_RETURN_IF_ERROR(ToTf(simd::ActiveIsa().status()));
-    Editor editor(**options.graph, *options.flib_def, *options.device_set, *algorithm,
+    Editor editor(**options.graph, *options.flib_def, *options.device_set, algorithm,
                   options.is_function_graph);
     Rewrite(editor);
     return editor.status();

@@ -101,7 +101,8 @@ void Fuse(Editor& editor, const Expression& expression) {
 
 bool FeedsConvolution(const Node* node) {
   return absl::c_any_of(node->out_edges(), [](const tf::Edge* edge) {
-    return edge->dst_input() == 0 && edge->dst()->type_string() == "_TfopsConv";
+    const std::string& op = edge->dst()->type_string();
+    return edge->dst_input() == 0 && (op == "_TfopsConv" || op == "Tfops>GemmConv");
   });
 }
 
@@ -111,7 +112,8 @@ bool Pays(const Expression& expression) {
   if (expression.members.size() != 1) return expression.members.size() > 1;
   const Node* only = expression.members[0];
   if (!Reduces(only)) return FeedsConvolution(only);
-  return AxesOf(only).size() >= 3 && absl::c_linear_search(AxesOf(only), 0);
+  return IsOurNormalization(only) ||
+         (AxesOf(only).size() >= 3 && absl::c_linear_search(AxesOf(only), 0));
 }
 
 }  // namespace
