@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cc/pointwise/evaluate.h"
+#include "cc/pointwise/moments.h"
 #include "tests/cc/test_support.h"
 
 namespace tfops::pointwise {
@@ -171,6 +172,52 @@ TEST(Pointwise, MeansHaveTheSameBitsOnAnyThreads) {
   double total = 0;
   for (int64_t row = 0; row < shape[0]; ++row) total += x[row * 24];
   EXPECT_FLOAT_EQ(means[0][0], static_cast<float>(total / 20000));
+}
+
+template <typename T>
+void CheckMoments(DType dtype, int64_t rows, int64_t channels) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  std::normal_distribution<float> normal;
+  // Some channels lie far from zero, some start with an outlier, and some never change.
+  const GuardedBuffer<T> x(rows * channels);
+  for (int64_t i = 0; i < rows * channels; ++i) {
+    const int64_t kind = i % channels % 4;
+    const float noise = normal(random) * (kind == 2 && i < channels ? 1e3f : 1.0f);
+    x[i] = T(kind == 1 ? 3e4f + noise : kind == 3 ? 0.1f : noise);
+  }
+  for (const simd::Isa isa : simd::SupportedIsas()) {
+    std::vector<float> first;
+    for (const int threads : kThreadCounts) {
+      const Floats mean(channels), squares(channels), rest(channels);
+      TestHost host(threads);
+      ASSERT_TRUE(FindMoments({x.data(), {rows, channels}, dtype}, {1, channels},
+                              {mean.data(), squares.data(), rest.data()}, isa, host)
+                      .ok());
+      if (first.empty()) first.assign(squares.begin(), squares.end());
+      ASSERT_TRUE(std::equal(first.begin(), first.end(), squares.begin()));
+      for (int64_t c = 0; c < channels; ++c) {
+        double sum = 0, square = 0;
+        for (int64_t i = c; i < rows * channels; i += channels) {
+          const double deviation = double{static_cast<float>(x[i])} - mean[c];
+          sum += deviation / static_cast<double>(rows);
+          square += deviation * deviation / static_cast<double>(rows);
+        }
+        ASSERT_FLOAT_EQ(mean[c], static_cast<float>(mean[c] + sum)) << rows << " x " << channels;
+        ASSERT_NEAR(squares[c], square, 2e-7 * square) << rows << " x " << channels;
+        ASSERT_NEAR(rest[c], sum, 2e-7 * std::sqrt(square)) << rows << " x " << channels;
+      }
+    }
+  }
+}
+
+TEST(Pointwise, MomentsMatchTwoPassesInFloat64) {
+  for (const int64_t rows : {1, 13, 2500}) {
+    for (const int64_t channels : {3, 16, 29, 61}) {
+      CheckMoments<float>(DType::kFloat32, rows, channels);
+      CheckMoments<Float16>(DType::kFloat16, rows, channels);
+      CheckMoments<BFloat16>(DType::kBFloat16, rows, channels);
+    }
+  }
 }
 
 }  // namespace

@@ -5,10 +5,12 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
-from tests.enable.support import TestCase, traced
+import tfops
+from tests.enable.support import TestCase, kernels, traced
 from tests.support import with_gradients
 
 FUSED = "_TfopsPointwise"
+MOMENTS = "_TfopsMoments"
 AXES = [0, 1, 2]
 SPECIAL = [0, -0.0, 1, -1, 6, 7, 1e-30, 3e38, 50, -50, -87, -200, np.inf, -np.inf, np.nan]
 
@@ -55,11 +57,68 @@ class PointwiseTest(TestCase):
         self.assertSame([sums, shape], function(*inputs)[1:])
         self.assertEqual((counts[FUSED], counts["Cast"]), (2, 0))
 
-    def test_statistics_are_as_good_as_float64s(self):
-        x = 1e5 + 500 * self.normal([16, 256, 256, 1])
-        moments, _ = self.run_enabled(beside_a_convolution(lambda x: tf.nn.moments(x, AXES)), x)
+    @parameterized.parameters(1, 16)
+    def test_statistics_are_as_good_as_float64s(self, channels):
+        x = 1e5 + 500 * self.normal([16 // channels, 256, 256, channels])
+        moments, counts = self.run_enabled(
+            beside_a_convolution(lambda x: tf.nn.moments(x, AXES)), x
+        )
         exact = np.float64(x)
-        self.assertAllClose(moments, [[exact.mean()], [exact.var()]], rtol=2e-7, atol=0)
+        self.assertAllClose(moments, [exact.mean((0, 1, 2)), exact.var((0, 1, 2))], 2e-7, atol=0)
+        self.assertEqual(counts[MOMENTS], 1)
+
+    @parameterized.product(shapes=["known", "batch"], dtype=["float32", "bfloat16"])
+    def test_moments_by_squared_difference(self, shapes, dtype):
+        def variance(x):
+            x = tf.cast(x, "float32")
+            mean = tf.reduce_mean(x, AXES, keepdims=True)
+            squares = tf.math.squared_difference(x, tf.stop_gradient(mean))
+            return mean, tf.reduce_mean(squares, AXES, keepdims=True), tf.shape(squares)
+
+        x = self.normal([4, 5, 6, 20], dtype)
+        counts = self.compare(beside_a_convolution(variance, shapes), x)
+        self.assertEqual((counts[MOMENTS], counts[FUSED], counts["Cast"]), (1, 0, 0))
+
+    def test_moments_of_what_is_not_finite_or_not_there(self):
+        x = self.normal([2, 3, 3, 16]).numpy()
+        x[0, 0, 0, :3] = x[1, 1, 1, 3:6] = np.inf, -np.inf, np.nan
+        function = beside_a_convolution(lambda x: tf.nn.moments(x, AXES), "nothing")
+        with np.errstate(all="ignore"):
+            for each in x, x[:0], x[0, 0]:
+                self.assertSameOutcome(lambda each=each: function(each))
+
+    @parameterized.parameters(
+        lambda x, y, mean: tf.reduce_mean(tf.square(y - mean), AXES, keepdims=True),
+        lambda x, y, mean: tf.reduce_mean(tf.square(x - mean), [0, 1, 3], keepdims=True),
+        lambda x, y, mean: tf.reduce_mean(tf.square(x - mean), AXES),
+        lambda x, y, mean: tf.reduce_sum(tf.square(x - mean), AXES, keepdims=True),
+    )
+    def test_near_misses_of_moments(self, spread):
+        counts = self.ops(
+            lambda x, y: spread(x, y, tf.reduce_mean(x, AXES, keepdims=True)), *[[2, 3, 4, 16]] * 2
+        )
+        self.assertNotIn(MOMENTS, counts)
+
+    @parameterized.parameters(
+        (tf.nn.relu, "float32"),
+        (tf.nn.relu6, "float32"),
+        (tf.nn.silu, "float32"),
+        (tf.nn.relu6, "mixed_bfloat16"),
+    )
+    def test_an_activation_whose_gradient_computes_its_input_again(self, activation, dtype):
+        layer = keras.layers.BatchNormalization(
+            gamma_initializer=keras.initializers.Constant(4), dtype=dtype
+        )
+        layer.build([None, 6, 7, 24])
+
+        def function(x, dy):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = activation(layer(x, training=True))
+            return y, tape.gradient(y, x, dy)
+
+        inputs = (self.normal([4, 6, 7, 24], layer.compute_dtype) for _ in range(2))
+        self.assertEqual(self.compare(beside_a_convolution(function), *inputs)[MOMENTS], 1)
 
     def test_sums_share_the_trip_of_what_they_add_up(self):
         def function(x, y):
@@ -175,3 +234,15 @@ class PointwiseTest(TestCase):
             FUSED, self.ops(lambda x: tf.cast(tf.cast(x, "int32"), "float32") * x, [4])
         )
         self.assertNotIn(FUSED, self.ops(lambda x: (y := x * x, y - x), [4, 5]))
+
+    def test_with_the_switch_off_only_beside_layers_of_tfops(self):
+        def function(x, w, conv2d):
+            return conv2d(x * x + x, w, 1, "SAME")
+
+        x, w = self.normal([2, 5, 5, 3]), self.normal([3, 3, 3, 4])
+        (expected, stock), (actual, ours) = (
+            kernels(lambda conv2d=conv2d: tf.function(function)(x, w, conv2d))
+            for conv2d in (tf.nn.conv2d, tfops.conv2d)
+        )
+        self.assertSame(actual, expected)
+        self.assertEqual((stock[FUSED], ours[FUSED]), (0, 1))

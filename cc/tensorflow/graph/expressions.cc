@@ -35,17 +35,30 @@ bool IsSupported(const Node* node) {
   return FindElementwiseOp(op) != nullptr;
 }
 
-bool CanFuse(const Editor& editor, const Node* node) {
-  // A v1 variable is passed by reference and read when the op runs, so that op must not move.
-  const auto is_reference = [](const Value& input) { return tf::IsRefType(input.dt); };
-  return node->num_outputs() == 1 && IsComputable(node->output_type(0)) && IsSupported(node) &&
-         editor.IsOnLocalCpu(node) && absl::c_none_of(InputsOf(node), is_reference);
+bool ReadsVariable(const Node* node) {
+  if (node->type_string() == "Reshape") node = InputOf(node, 0).node;
+  return node->type_string() == "ReadVariableOp";
+}
+
+// Whether it follows from a normalization's statistics, and else only from constants and variables.
+// Such a value has one element for each channel. Keras needs fewer than `depth` ops for one.
+bool IsStatistic(const Node* node, int depth = 12) {
+  if (node->type_string() == "_TfopsMoments") return true;
+  bool found = false;
+  for (const Value& input : depth > 0 ? InputsOf(node) : std::vector<Value>()) {
+    if (!IsFloat(input.dt) || input.node->IsConstant() || ReadsVariable(input.node)) continue;
+    if (!IsStatistic(input.node, depth - 1)) return false;
+    found = true;
+  }
+  return found;
 }
 
 // Whether computing it in each expression that needs it reads no more than its result would take.
 bool IsCheapToRepeat(const Node* node) {
-  if (node->type_string() == "Cast") return node->output_type(0) == tf::DT_FLOAT;
-  return Broadcasts(node) || (node->type_string() == "Sub" && Reduces(InputOf(node, 1).node));
+  const std::string& op = node->type_string();
+  if (op == "Cast" && node->output_type(0) == tf::DT_FLOAT) return true;
+  if (op == "Sub" && Reduces(InputOf(node, 1).node)) return true;
+  return Broadcasts(node) || IsNormalized(node);
 }
 
 // A gate may be far smaller than what it multiplies, and would then be computed many times over.
@@ -186,6 +199,43 @@ class Joiner {
 };
 
 }  // namespace
+
+bool CanFuse(const Editor& editor, const Node* node) {
+  // A v1 variable is passed by reference and read when the op runs, so that op must not move.
+  const auto is_reference = [](const Value& input) { return tf::IsRefType(input.dt); };
+  return node->num_outputs() == 1 && IsComputable(node->output_type(0)) && IsSupported(node) &&
+         editor.IsOnLocalCpu(node) && absl::c_none_of(InputsOf(node), is_reference);
+}
+
+bool IsNormalized(const Node* node) {
+  const std::string& op = node->type_string();
+  if (op == "Cast") return IsNormalized(InputOf(node, 0).node);
+  if (op != "Sub" && op != "Mul" && op != "AddV2") return false;
+  const Node* first = InputOf(node, 0).node;
+  const Node* second = InputOf(node, 1).node;
+  if (IsStatistic(first)) std::swap(first, second);
+  return IsStatistic(second) && !IsStatistic(first) && (op != "AddV2" || IsNormalized(first));
+}
+
+bool SumsOverBatch(const Node* node) {
+  const Shape axes = AxesOf(node);
+  return IsOurNormalization(node) || (axes.size() >= 3 && absl::c_linear_search(axes, 0));
+}
+
+void TakeShapeFromInputs(Editor& editor, Node* node) {
+  std::vector<Node*> askers;
+  for (const tf::Edge* edge : node->out_edges()) {
+    if (!edge->IsControlEdge() && TakesShape(edge->dst())) askers.push_back(edge->dst());
+  }
+  if (askers.empty()) return;
+  Node* shape = nullptr;
+  for (const Value& input : InputsOf(node)) {
+    const Value sizes = IsFloat(input.dt) ? editor.Apply(node, "Shape", {input}) : input;
+    shape = shape == nullptr ? sizes.node : editor.Apply(node, "BroadcastArgs", {shape, sizes});
+  }
+  editor.CopyControls(node, shape);
+  for (Node* asker : askers) editor.Replace({asker}, editor.Apply(asker, "Identity", {shape}));
+}
 
 bool Reduces(const Node* node) {
   const std::string& op = node->type_string();

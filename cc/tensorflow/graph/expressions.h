@@ -24,6 +24,17 @@ struct Expressions {
 
 Expressions FindExpressions(const Editor& editor);
 
+bool CanFuse(const Editor& editor, const Node* node);
+
+// Gradients ask for the shapes of values that will no longer exist.
+void TakeShapeFromInputs(Editor& editor, Node* node);
+
+// Whether it only centres a tensor, or scales and shifts it, by a normalization's statistics.
+bool IsNormalized(const Node* node);
+
+// Whether a reduction runs over all images and pixels, as a batch normalization's do.
+bool SumsOverBatch(const Node* node);
+
 bool Reduces(const Node* node);
 bool Tiles(const Node* node);
 bool Broadcasts(const Node* node);  // By Tile or by BroadcastTo.

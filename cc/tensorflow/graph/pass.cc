@@ -98,7 +98,7 @@ bool Rewrite(Editor& editor) {
   // Elementwise ops are fused for the sake of normalization, which comes with convolutions.
   const bool has_layers = HasOurLayers(editor.graph());
   if (has_layers && editor.is_enabled()) apply({ChainLayers});
-  if (has_layers) apply({FusePointwise});
+  if (has_layers) apply({ShortenNormalizations, FusePointwise, SwapDenseGradients});
   if (editor.is_enabled()) apply({SwapMovement});
   if (has_layers || editor.is_enabled()) apply({SwapPooling});
   const bool added_nodes = editor.graph().num_node_ids() != ids;

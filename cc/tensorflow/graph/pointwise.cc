@@ -12,22 +12,6 @@
 namespace tfops::graph {
 namespace {
 
-// Gradients ask for the shapes of values that will no longer exist.
-void TakeShapeFromInputs(Editor& editor, Node* node) {
-  std::vector<Node*> askers;
-  for (const tf::Edge* edge : node->out_edges()) {
-    if (!edge->IsControlEdge() && TakesShape(edge->dst())) askers.push_back(edge->dst());
-  }
-  if (askers.empty()) return;
-  Node* shape = nullptr;
-  for (const Value& input : InputsOf(node)) {
-    const Value sizes = IsFloat(input.dt) ? editor.Apply(node, "Shape", {input}) : input;
-    shape = shape == nullptr ? sizes.node : editor.Apply(node, "BroadcastArgs", {shape, sizes});
-  }
-  editor.CopyControls(node, shape);
-  for (Node* asker : askers) editor.Replace({asker}, editor.Apply(asker, "Identity", {shape}));
-}
-
 // A profile tells layers by name, and the sums that TensorFlow adds to a gradient name none.
 std::string NameOf(Editor& editor, const Expression& expression) {
   const Node* root = expression.roots[0];
@@ -111,9 +95,7 @@ bool FeedsConvolution(const Node* node) {
 bool Pays(const Expression& expression) {
   if (expression.members.size() != 1) return expression.members.size() > 1;
   const Node* only = expression.members[0];
-  if (!Reduces(only)) return FeedsConvolution(only);
-  return IsOurNormalization(only) ||
-         (AxesOf(only).size() >= 3 && absl::c_linear_search(AxesOf(only), 0));
+  return Reduces(only) ? SumsOverBatch(only) : FeedsConvolution(only);
 }
 
 }  // namespace

@@ -20,8 +20,14 @@ void SwapConvolutions(Editor& editor);
 // Makes one op of each run of layers whose weights the graph does not train.
 void ChainLayers(Editor& editor);
 
+// Takes a normalization's statistics in one op, and lets its relu's gradient do without the result.
+void ShortenNormalizations(Editor& editor);
+
 // Makes one op of each expression of elementwise ops.
 void FusePointwise(Editor& editor);
+
+// Only without oneDNN, which is good at them and keeps its pages.
+void SwapDenseGradients(Editor& editor);
 
 // Gathers, and transposes that convert a layout.
 void SwapMovement(Editor& editor);

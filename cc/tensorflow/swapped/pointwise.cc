@@ -232,22 +232,14 @@ class Pointwise final : public tf::OpKernel {
 
   // Sets the problem's `sum_shape`, and returns the shape of the op's output.
   Result<Shape> Reduce(pointwise::Problem* problem) const {
-    const auto rank = static_cast<int64_t>(problem->shape.size());
     if (reduction_ == "BiasAddGrad") {
-      if (rank < 2) return Error("Input tensor must be at least 2D: ", ToString(problem->shape));
+      if (problem->shape.size() < 2)
+        return Error("Input tensor must be at least 2D: ", ToString(problem->shape));
       return problem->sum_shape = {problem->shape.back()};
     }
-    Shape output = problem->sum_shape = problem->shape;
-    for (const int64_t given : axes_) {
-      const int64_t axis = given < 0 ? given + rank : given;
-      if (axis < 0 || axis >= rank || output[axis] == kUnknownSize) {
-        return Error("Invalid reduction axes ", ToString(axes_), " for an input of rank ", rank);
-      }
-      problem->sum_shape[axis] = 1;
-      output[axis] = kUnknownSize;
-    }
-    output.erase(std::remove(output.begin(), output.end(), kUnknownSize), output.end());
-    return keep_dims_ ? problem->sum_shape : output;
+    Result<Shape> kept = Reduced(problem->shape, axes_, true);
+    if (kept.ok()) problem->sum_shape = *kept;
+    return keep_dims_ ? kept : Reduced(problem->shape, axes_, false);
   }
 
   int inputs_ = 0;
@@ -263,4 +255,18 @@ class Pointwise final : public tf::OpKernel {
 REGISTER_KERNEL_BUILDER(Name("_TfopsPointwise").Device(tf::DEVICE_CPU), Pointwise);
 
 }  // namespace
+
+Result<Shape> Reduced(Shape shape, const Shape& axes, bool keep_dims) {
+  const auto rank = static_cast<int64_t>(shape.size());
+  for (const int64_t given : axes) {
+    const int64_t axis = given < 0 ? given + rank : given;
+    if (axis < 0 || axis >= rank || shape[axis] == kUnknownSize)
+      return Error("Invalid reduction axes ", ToString(axes), " for an input of rank ", rank);
+    shape[axis] = kUnknownSize;
+  }
+  if (keep_dims) std::replace(shape.begin(), shape.end(), kUnknownSize, int64_t{1});
+  shape.erase(std::remove(shape.begin(), shape.end(), kUnknownSize), shape.end());
+  return shape;
+}
+
 }  // namespace tfops

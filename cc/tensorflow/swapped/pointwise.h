@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "cc/base/shape.h"
 #include "cc/pointwise/kernels.h"
 
 namespace tfops {
@@ -39,6 +40,9 @@ constexpr const ElementwiseOp* FindElementwiseOp(std::string_view name) {
   }
   return nullptr;
 }
+
+// The shape of a sum along `axes`. Fails where the stock op would.
+Result<Shape> Reduced(Shape shape, const Shape& axes, bool keep_dims);
 
 }  // namespace tfops
 

@@ -1,0 +1,84 @@
+#include "cc/pointwise/moments.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cc/base/integer.h"
+#include "cc/pointwise/moments_kernel.h"
+
+namespace tfops::pointwise {
+namespace {
+
+// One trip sums each element's distance from its channel's first, and the square of that. The
+// variance is then a difference, which cancels as far as that first element lies out: at worst by
+// the count of rows. Up to this count, float64 has the digits to spare.
+constexpr int64_t kMostRows = int64_t{1} << 22;
+// The columns that fill no vector of the widest kind are slow.
+constexpr int64_t kLeastChannels = 16;
+
+constexpr int64_t kTaskElements = 32 * kKiB;  // Less does not pay for waking a thread.
+constexpr int64_t kTaskRows = 64;             // Each task has sums of its own to clear and add.
+constexpr int64_t kMostTasks = 32;
+
+Status InTwoTrips(const Input& x, const Shape& kept, const Moments& moments, simd::Isa isa,
+                  Host& host) {
+  Problem problem = {x.shape, {x}, {}, {}, {{0, moments.mean}}, kept, true};
+  TFOPS_RETURN_IF_ERROR(Evaluate(problem, isa, host));
+  problem.inputs.push_back({moments.mean, kept});
+  problem.steps = {{Op::kSubtract, 0, 1}, {Op::kMultiply, 2, 2}};
+  problem.sums = {{2, moments.rest}, {3, moments.squares}};
+  return Evaluate(problem, isa, host);
+}
+
+Status InOneTrip(const Input& x, int64_t rows, int64_t channels, const Moments& moments,
+                 simd::Isa isa, Host& host) {
+  const int64_t tasks = std::max<int64_t>(
+      std::min({kMostTasks, rows * channels / kTaskElements, rows / kTaskRows}), 1);
+  const int64_t pitch = RoundUp(channels, kCacheLineBytes / kSizeOf<double>);
+  const Result<std::byte*> workspace = host.Workspace((1 + 2 * tasks) * pitch * kSizeOf<double>);
+  TFOPS_RETURN_IF_ERROR(workspace.status());
+  auto* origins = reinterpret_cast<double*>(*workspace);
+  double* sums = origins + pitch;  // For each task, and then its squares.
+
+  VisitDType(x.dtype, [&](auto zero) {
+    const auto* first = static_cast<const decltype(zero)*>(x.data);
+    std::transform(first, first + channels, origins, [](auto element) {
+      const auto origin = static_cast<float>(element);
+      return std::isfinite(origin) ? origin : 0;  // An infinite mean must not become NaN.
+    });
+  });
+  host.ParallelFor(tasks, [&](int64_t task, int) {
+    const Range part = {task * rows / tasks, (task + 1) * rows / tasks};
+    double* own = sums + 2 * task * pitch;
+    std::fill_n(own, 2 * pitch, 0.0);
+    simd::KernelsFor<MomentsKernels>(isa).add(
+        {static_cast<const std::byte*>(x.data) + part.begin * channels * SizeOf(x.dtype), x.dtype,
+         part.size(), channels, origins, own, own + pitch});
+  });
+  for (int64_t task = 1; task < tasks; ++task)
+    simd::KernelsFor<Kernels>(isa).add(sums + 2 * task * pitch, sums, 2 * pitch);
+
+  for (int64_t i = 0; i < channels; ++i) {
+    const double shift = sums[i] / static_cast<double>(rows);
+    const double variance = sums[pitch + i] / static_cast<double>(rows) - shift * shift;
+    moments.mean[i] = static_cast<float>(origins[i] + shift);
+    const double rest = origins[i] - moments.mean[i] + shift;
+    moments.squares[i] = static_cast<float>(variance + rest * rest);
+    moments.rest[i] = static_cast<float>(rest);
+  }
+  return {};
+}
+
+}  // namespace
+
+Status FindMoments(const Input& x, const Shape& kept, const Moments& moments, simd::Isa isa,
+                   Host& host) {
+  const int64_t channels = Elements(kept);
+  if (channels >= kLeastChannels && channels == kept.back()) {
+    const int64_t rows = Elements(x.shape) / channels;
+    if (rows > 0 && rows <= kMostRows) return InOneTrip(x, rows, channels, moments, isa, host);
+  }
+  return InTwoTrips(x, kept, moments, isa, host);
+}
+
+}  // namespace tfops::pointwise
