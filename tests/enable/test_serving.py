@@ -117,6 +117,18 @@ class ServingTest(support.TestCase):
                 self.assertIn(_trace.CHAIN, self.compare(serve, unused, a, self.x, b, shared))
         self.assertEqual(serve.experimental_get_tracing_count(), 1)
 
+    def test_an_image_that_is_a_variable_too(self):
+        image = tf.Variable(self.x)
+        filters = self.model.layers[0].kernel.value
+        for function in (
+            lambda: self.model(image),
+            lambda: tf.nn.conv2d(image, filters, 1, "SAME"),
+        ):
+            serve = tf.function(function, autograph=False)
+            for _ in range(2):
+                image.assign_add(self.x)
+                self.assertSame(serve(), function())
+
     def test_after_an_assignment_from_memory_that_the_caller_reuses(self):
         room = np.zeros(72 + 16, "float32")
         values = room[-room.ctypes.data % 64 // 4 :][:72].reshape(3, 3, 8, 1)  # Aligned: no copy.

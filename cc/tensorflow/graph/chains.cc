@@ -183,6 +183,11 @@ Sources FindSources(const Editor& editor, const Chain& chain, const std::set<con
       (is_argument ? sources.arguments : sources.inputs).push_back(input);
     }
   }
+  if (sources.inputs.empty() &&
+      !sources.arguments.empty()) {  // The image is a variable too, and the op must have an input.
+    sources.inputs = {sources.arguments.back()};
+    sources.arguments.pop_back();
+  }
   return sources;
 }
 
@@ -233,6 +238,7 @@ void Build(Editor& editor, const Chain& chain, const std::vector<Role>& roles) {
       .Attr("results", results)
       .Attr("weights", weights);
   Node* result = editor.Add(last, builder);
+  if (!editor.status().ok()) return;
 
   // What waited for a member waits for the chain, which must not wait for itself.
   for (const Node* member : chain.members) {

@@ -91,7 +91,7 @@ bool Rewrite(Editor& editor) {
   const auto apply = [&](std::initializer_list<void (*)(Editor&)> rules) {
     for (const auto rule : rules) {
       if (editor.graph().num_node_ids() != ids) tf::FixupSourceAndSinkEdges(&editor.graph());
-      rule(editor);
+      if (editor.status().ok()) rule(editor);
     }
   };
   if (editor.is_enabled()) apply({InlineKerasCalls, SplitFusedConvolutions, SwapConvolutions});
