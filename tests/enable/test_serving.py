@@ -117,16 +117,18 @@ class ServingTest(support.TestCase):
                 self.assertIn(_trace.CHAIN, self.compare(serve, unused, a, self.x, b, shared))
         self.assertEqual(serve.experimental_get_tracing_count(), 1)
 
-    def test_an_image_that_is_a_variable_too(self):
+    def test_an_image_that_is_a_variable_or_a_constant(self):
         image = tf.Variable(self.x)
         filters = self.model.layers[0].kernel.value
         for function in (
             lambda: self.model(image),
+            lambda: self.model(tf.ones([1, 6, 6, 3])),
             lambda: tf.nn.conv2d(image, filters, 1, "SAME"),
         ):
             serve = tf.function(function, autograph=False)
             for _ in range(2):
                 image.assign_add(self.x)
+                filters.assign(filters * 2)
                 self.assertSame(serve(), function())
 
     def test_after_an_assignment_from_memory_that_the_caller_reuses(self):

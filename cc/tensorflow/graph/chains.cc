@@ -183,9 +183,10 @@ Sources FindSources(const Editor& editor, const Chain& chain, const std::set<con
       (is_argument ? sources.arguments : sources.inputs).push_back(input);
     }
   }
-  if (sources.inputs.empty() &&
-      !sources.arguments.empty()) {  // The image is a variable too, and the op must have an input.
-    sources.inputs = {sources.arguments.back()};
+  // One stays an input. TensorFlow would fold an op whose inputs are all constants, and run it for
+  // that without the frame.
+  if (!sources.arguments.empty()) {
+    sources.inputs.push_back(sources.arguments.back());
     sources.arguments.pop_back();
   }
   return sources;
