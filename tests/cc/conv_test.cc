@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "cc/conv/cpu/gemm/strip_reducer.h"
 #include "tests/cc/conv_support.h"
 
 namespace tfops::conv {
@@ -161,6 +162,21 @@ TEST(Conv, SmallLayersAtEveryThreadCount) {
                              {2, {19, 20}, {3, 3}, 36, 36, 1, 2, 2, 9}}) {
     CheckAllMethods(*layer.ToProblem(), Data::kNormal, kThreadCounts);
     CheckAllMethods(*layer.ToProblem(DType::kBFloat16, Layout::kChannelsFirst), Data::kNormal, {7});
+  }
+}
+
+// Wide layers pack their filter gradient's operands straight from the tensors, padding and all.
+TEST(Conv, StripsMeetPaddingOnEverySide) {
+  for (const Layer& layer : {Layer{2, {9, 10}, {3, 3}, 16, 17, 2, 1},
+                             {1, {5, 4}, {2, 3}, 31, 16, 3, 4},
+                             {2, {7, 8}, {3, 2}, 48, 32, 1, 3, 2},
+                             {1, {9, 9}, {3, 3}, 16, 16, 2, 5, 3},
+                             {2, {9, 11}, {1, 1}, 50, 36, 2, 2, 1, 2},
+                             {1, {250}, {4}, 16, 20, 1, 3},
+                             {1, {3, 4, 5}, {2, 2, 3}, 16, 16, 2, 1}}) {
+    ASSERT_TRUE(PacksStrips(*layer.ToProblem(), simd::Isa::kGeneric));
+    CheckAllMethods(*layer.ToProblem(), Data::kIntegers, {1, 7});
+    CheckAllMethods(*layer.ToProblem(DType::kFloat16, Layout::kChannelsFirst), Data::kNormal, {2});
   }
 }
 

@@ -42,6 +42,12 @@ class Bench {
         Time("multiply_pairs" + shape, 96 * columns * depth, [&] { gemm_.multiply_pairs(gemm); });
       }
     }
+    const auto& strips = Get<StripKernels>();
+    for (const int64_t width : {1, 2, 3}) {
+      const StripCase test(strips, 48, width, strips.most_depth);
+      Time(Concat("strips 48 x ", test.columns, " x ", strips.most_depth),
+           48 * test.columns * strips.most_depth, [&] { strips.multiply(test.product); });
+    }
     for (const int64_t columns : {1, 4}) {
       const ProductCase<float> test(16, columns, 25, lanes_, 0);
       Time(Concat("multiply_lanewise 16 x ", columns, " x 25"), 16 * columns * 25 * lanes_,

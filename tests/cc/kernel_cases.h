@@ -10,6 +10,7 @@
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
 #include "cc/conv/cpu/gemm/scatter_kernel.h"
+#include "cc/conv/cpu/gemm/strip_kernel.h"
 #include "tests/cc/test_support.h"
 
 namespace tfops::conv {
@@ -73,6 +74,28 @@ struct ProductCase {
   std::array<Stretch, 2> stretches;
   Product<T> product;
   Lookahead lookahead;
+};
+
+// Two row-major matrices with a row for each term, packed into strips.
+struct StripCase {
+  StripCase(const StripKernels& kernels, int64_t rows, int64_t width, int64_t depth)
+      : columns(width * kernels.vector_lanes),
+        a(depth * rows + kernels.vector_lanes),
+        b(depth * columns),
+        c(rows * columns),
+        a_strips(CeilDiv(rows, kernels.vector_lanes) * kernels.strip_pitch),
+        b_strips(width * kernels.strip_pitch),
+        product{rows,     width,   depth, a_strips.data(), b_strips.data(),
+                c.data(), columns, false, &lookahead} {
+    kernels.pack(a.data(), rows, depth, rows, a_strips.data());
+    kernels.pack(b.data(), columns, depth, columns, b_strips.data());
+  }
+
+  int64_t columns;
+  Integers<float> a, b, c;
+  GuardedBuffer<float> a_strips, b_strips;
+  Lookahead lookahead;
+  StripProduct product;
 };
 
 // One row of targets under `rows` rows of the filter, with a pixel of padding before the source.

@@ -182,6 +182,28 @@ TEST_P(Kernel, DenseGemm) {
   CheckDenseGemm<double>();
 }
 
+TEST_P(Kernel, Strips) {
+  const auto& kernels = Get<StripKernels>();
+  for (const int64_t depth : {int64_t{1}, int64_t{7}, int64_t{36}, kernels.most_depth}) {
+    for (int64_t variant = 0; variant < 42; ++variant) {
+      const int64_t rows = (1 + variant % 3) * kMostStripTileRows;
+      StripCase test(kernels, rows, 1 + variant % 7, depth);
+      test.product.accumulate = variant % 2 == 1;
+      test.lookahead.Add(reinterpret_cast<const std::byte*>(test.b.data()), 3, 0, 3000);
+      std::vector<float> expected = test.c.Values();
+      for (int64_t i = 0; i < test.c.size(); ++i) {
+        if (!test.product.accumulate) expected[i] = 0;
+        for (int64_t k = 0; k < depth; ++k) {
+          expected[i] +=
+              test.a[k * rows + i / test.columns] * test.b[k * test.columns + i % test.columns];
+        }
+      }
+      kernels.multiply(test.product);
+      ASSERT_EQ(test.c.Values(), expected) << rows << " x " << test.columns << " x " << depth;
+    }
+  }
+}
+
 TEST_P(Kernel, DepthwiseRows) {
   const auto& kernels = Get<DepthwiseKernels>();
   for (int64_t turns = 1; turns <= kernels.most_turns; turns *= 2) {

@@ -19,6 +19,22 @@ class Lookahead {
   // A burst for so many terms of a tile's sum keeps up with the narrowest tile's use of A.
   static constexpr int64_t kLeastPeriod = 32;
 
+  struct Burst {
+    const std::byte* first;
+    int64_t pitch;
+    int64_t lines;
+
+    [[gnu::always_inline]] void Fetch() const { simd::PrefetchColumn(first, pitch, lines); }
+
+    // Prefetches the next two lines. Called every four terms, it stalls no product.
+    [[gnu::always_inline]] void Trickle() {
+      if (lines <= 0) return;
+      simd::PrefetchColumn(first, pitch, 2);
+      first += 2 * pitch;
+      lines -= 2;
+    }
+  };
+
   Lookahead() {}  // Not `= default`, under which `{}` would clear the whole queue.
   Lookahead(const Lookahead&) = delete;
   Lookahead& operator=(const Lookahead&) = delete;
@@ -30,26 +46,19 @@ class Lookahead {
   // than memory can answer stall the product.
   void Spread(int64_t terms);
 
-  // The most terms that a tile should sum between two steps.
+  // The most terms that a tile should sum between two calls of Take.
   [[gnu::always_inline]] int64_t period() const { return next_ == end_ ? INT32_MAX : period_; }
 
-  // Prefetches a burst if one is due within the next `terms`.
-  [[gnu::always_inline]] void Step(int64_t terms) {
-    if (next_ == end_) return;
+  // The burst that is due within the next `terms`, or else an empty one.
+  [[gnu::always_inline]] Burst Take(int64_t terms) {
+    if (next_ == end_) return {};
     due_ -= terms;
-    if (due_ > 0) return;
+    if (due_ > 0) return {};
     due_ += period_;
-    const Burst* burst = next_++;
-    simd::PrefetchColumn(burst->first, burst->pitch, burst->lines);
+    return *next_++;
   }
 
  private:
-  struct Burst {
-    const std::byte* first;
-    int64_t pitch;
-    int64_t lines;
-  };
-
   // Up to 512 KiB, which is all that a level 2 cache can be trusted to keep.
   std::array<Burst, 512> bursts_;
   Burst* next_ = bursts_.data();

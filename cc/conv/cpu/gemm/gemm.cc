@@ -7,6 +7,7 @@
 #include "cc/conv/cpu/driver/plan_with.h"
 #include "cc/conv/cpu/gemm/gemm_correlator.h"
 #include "cc/conv/cpu/gemm/gemm_reducer.h"
+#include "cc/conv/cpu/gemm/strip_reducer.h"
 #include "cc/conv/cpu/methods.h"
 
 namespace tfops::conv {
@@ -38,6 +39,8 @@ Result<double> GemmCost(const Problem& problem, Pass pass, simd::Isa isa, Filter
 }
 
 Result<std::unique_ptr<Plan>> PlanGemm(const Problem& problem, Pass pass, const Machine& machine) {
+  if (pass == Pass::kFilterGradient && PacksStrips(problem, machine.isa))
+    return PlanStrips(problem, machine);
   return PlanWith<GemmCorrelator, GemmReducer>(problem, pass, machine);
 }
 

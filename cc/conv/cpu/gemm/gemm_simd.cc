@@ -18,26 +18,6 @@ template <typename T, int kRows, int kVectors>
                           g.columns % kLanes<T>);
 }
 
-// In assembly, for two reasons. x86 has three forms of multiply-add, and among them GCC moves the
-// sums of an unrolled loop from register to register until some spill. And vdpbf16ps would need
-// -mavx512bf16, after which this file might not run on the AVX-512 chips that lack it.
-template <bool kPairs, typename V>
-TFOPS_INLINE void MultiplyAdd(V a, V b, V& sum) {
-#if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
-  if constexpr (std::is_same_v<V, Vec<float>>) {
-    V result = sum;
-    if constexpr (kPairs) {
-      asm("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
-    } else {
-      asm("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
-    }
-    sum = result;
-    return;
-  }
-#endif
-  sum = Fma(a, b, sum);
-}
-
 [[maybe_unused]] void Pair(const float* first, const float* second, float* words, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes<float>) {
     Store(Vec<float>(Vec<uint32_t>(Load(first + i)) >> 16 | Vec<uint32_t>(Load(second + i))),
@@ -45,9 +25,7 @@ TFOPS_INLINE void MultiplyAdd(V a, V b, V& sum) {
   }
 }
 
-// Two threads on one core share its decoders, and then a product's time follows the count of its
-// instructions. So the loop of a large tile is unrolled. A small one waits for its sums anyway.
-constexpr int64_t kUnroll = 4;
+// A small tile waits for its sums anyway.
 template <typename T>
 constexpr bool IsUnrolled(int rows, int vectors) {
   return std::is_same_v<T, float> && 3 * rows * vectors >= 2 * kSums;
@@ -97,6 +75,9 @@ TFOPS_INLINE Form FormOf(const Gemm<T>& g, int64_t vectors) {
 template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
 [[gnu::noinline]] void MultiplyPanel(const Gemm<T>& g, Range rows, const T* panel, int64_t column,
                                      Stream& ahead) {
+  // With vectors of a whole cache line, a tile of C is more lines than a core can have in flight.
+  // Fetched at once they would stall a short sum, so each of its first steps fetches one row.
+  constexpr bool kFetchesSlowly = kForm == Form::kPlain && kVectorBytes == kCacheLineBytes;
   const int64_t a_step = kForm == Form::kAny ? g.a_step : 1;
   const int64_t b_step = kForm == Form::kAny ? g.b_step : kVectors * kLanes<T>;
   const int64_t plain_first = g.a_offset + g.stretches->first;
@@ -106,15 +87,19 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
   const Output<T> output(g, column, column);
   Stream stream = ahead;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
-    const T* a[kRows];
-    TFOPS_UNROLL
-    for (int m = 0; m < kRows; ++m) {
-      a[m] = g.a[row + m];
+    const auto fetch_row = [&](int64_t m) __attribute__((always_inline)) {
       const T* c = output.c[row + m] + output.offset;
+      TFOPS_OPAQUE(c);
       TFOPS_UNROLL
       for (int64_t n = 0; n < kVectors * kLanes<T>; n += kCacheLineBytes / kSizeOf<T>) {
         __builtin_prefetch(c + n);
       }
+    };
+    const T* a[kRows];
+    TFOPS_UNROLL
+    for (int m = 0; m < kRows; ++m) {
+      a[m] = g.a[row + m];
+      if constexpr (!kFetchesSlowly) fetch_row(m);
     }
 
     Vec<T> sums[kRows][kVectors] = {};
@@ -144,7 +129,7 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
     const auto add_stretch = [&](int64_t left) __attribute__((always_inline)) {
       do {
         int64_t count = left < g.lookahead->period() ? left : g.lookahead->period();
-        g.lookahead->Step(count);
+        g.lookahead->Take(count).Fetch();
         left -= count;
         for (; IsUnrolled<T>(kRows, kVectors) && count >= kUnroll; count -= kUnroll) {
           stream.Step();
@@ -155,8 +140,10 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
       } while (left > 0);
     };
     if constexpr (kForm == Form::kPlain) {
-      g.lookahead->Step(plain_terms);
+      g.lookahead->Take(plain_terms).Fetch();
+      int64_t fetched = 0;
       do {
+        if (kFetchesSlowly && fetched < kRows) fetch_row(fetched++);
         stream.Step();
         add_terms(kUnroll);
       } while (b != plain_end);

@@ -1,6 +1,8 @@
-// What the products of gemm_simd.cc share: the shapes of their tiles, and how one is written out.
+// What the products share: the shapes of their tiles, and how one is written out.
 #ifndef TFOPS_CC_CONV_CPU_GEMM_TILE_SIMD_H_
 #define TFOPS_CC_CONV_CPU_GEMM_TILE_SIMD_H_
+
+#include <type_traits>
 
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/epilogue_simd.h"
@@ -19,6 +21,30 @@ inline constexpr int kWidestPanel = kRegisters == 16 ? 3 : 4;
 
 constexpr int TileRows(int vectors) {
   return kSums / vectors < kMostRows ? kSums / vectors : kMostRows;
+}
+
+// Two threads on one core share its decoders, and then a product's time follows the count of its
+// instructions. So the loop of a large tile is unrolled.
+inline constexpr int64_t kUnroll = 4;
+
+// In assembly, for two reasons. x86 has three forms of multiply-add, and among them GCC moves the
+// sums of an unrolled loop from register to register until some spill. And vdpbf16ps would need
+// -mavx512bf16, after which this file might not run on the AVX-512 chips that lack it.
+template <bool kPairs, typename V>
+TFOPS_INLINE void MultiplyAdd(V a, V b, V& sum) {
+#if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
+  if constexpr (std::is_same_v<V, Vec<float>>) {
+    V result = sum;
+    if constexpr (kPairs) {
+      asm("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
+    } else {
+      asm("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
+    }
+    sum = result;
+    return;
+  }
+#endif
+  sum = Fma(a, b, sum);
 }
 
 // Covers the rows with tiles of two adjacent heights. A full tile and a sliver would leave the
