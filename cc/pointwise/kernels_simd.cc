@@ -166,27 +166,33 @@ class Strip {
   V values_[kCount] = {};
 };
 
-// A strip leaves half of the registers to the ops.
-constexpr int kStripVectors =
-    kStripPoints / kLanes<float> < kRegisters / 2 ? kStripPoints / kLanes<float> : kRegisters / 2;
+// Fewer would spend more time on decoding, and more would leave 16 registers too few for the ops.
+constexpr int kStripVectors = 8;
 
 // Between two reads of a tensor the instructions take too long for the hardware to fetch far
 // enough.
-constexpr int64_t kAheadPoints = 256;
+constexpr int64_t kAheadPoints = 32 * kLanes<float> > 256 ? 32 * kLanes<float> : 256;
 
-void Run(const Code& given, int64_t count) {
-  constexpr int64_t kPoints = kStripVectors * kLanes<float>;
-  const Code code = given;
-  int64_t i = 0;
-  for (; i + kPoints <= count; i += kPoints) {
+template <int kCount>
+TFOPS_INLINE void RunStrips(const Code& code, int64_t& first, int64_t count) {
+  constexpr int64_t kPoints = kCount * kLanes<float>;
+  for (; first + kPoints <= count; first += kPoints) {
     for (const int* stream = code.streams; stream != code.streams_end; ++stream) {
-      const float* next = static_cast<const float*>(code.places[*stream]) + i + kAheadPoints;
+      const float* next = static_cast<const float*>(code.places[*stream]) + first + kAheadPoints;
       TFOPS_UNROLL
       for (int64_t point = 0; point < kPoints; point += kCacheLineBytes / kSizeOf<float>)
         __builtin_prefetch(next + point);
     }
-    Strip<kStripVectors, true>(i, kLanes<float>).Run(code);
+    Strip<kCount, true>(first, kLanes<float>).Run(code);
   }
+}
+
+void Run(const Code& given, int64_t count) {
+  const Code code = given;
+  int64_t i = 0;
+  RunStrips<kStripVectors>(code, i, count);
+  if constexpr (kStripVectors * kLanes<float> > kStripPoints)
+    RunStrips<kStripPoints / kLanes<float>>(code, i, count);
   for (; i + kLanes<float> <= count; i += kLanes<float>) Strip<1, true>(i, kLanes<float>).Run(code);
   if (i < count) Strip<1, false>(i, (count - i) % kLanes<float>).Run(code);
 }
