@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "cc/conv/cpu/methods.h"
 #include "cc/conv/cpu/plan_cache.h"
 #include "cc/conv/cpu/winograd/designed_filter.h"
 #include "tests/cc/conv_support.h"
@@ -78,6 +79,15 @@ TEST(Plan, ThreadsFollowTheWork) {
   };
   EXPECT_EQ(woken_by(Square(12)), 0);
   EXPECT_EQ(woken_by(Square(64, 32)), 15);
+}
+
+// Both pack the whole filter, and with one tap the scatter only adds work.
+TEST(Plan, AWidePointwiseGradientIsNotScattered) {
+  for (const int64_t size : {1, 5, 20}) {
+    const Problem problem = *Layer{1, {size, size}, {1, 1}, 160, 960}.ToProblem();
+    EXPECT_LT(*GemmCost(problem, Pass::kInputGradient, kBest.isa, FilterUse::kOnce),
+              *ScatterCost(problem, Pass::kInputGradient, kBest.isa, FilterUse::kOnce));
+  }
 }
 
 TEST(PlanCache, KeepsWhatWasUsedLast) {

@@ -27,6 +27,9 @@ inline double ProductCycles(double depth, int64_t vectors_wide) {
   return (depth + 8) * (vectors_wide == 1 ? 0.65 : 0.5);
 }
 
+// For packing one vector of a GEMM's filter, or writing one of its gradient.
+inline constexpr double kPackingCycles = 4;
+
 // Adds to the cycles of `work` those for the `vectors` of a packed filter. Each is packed in
 // `packing` cycles or, if the filter is kept, comes from memory, mostly while the work goes on.
 inline double WithFilter(double work, double vectors, double packing, FilterUse use,

@@ -26,8 +26,7 @@ double Cycles(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use, d
       pass == Pass::kFilterGradient
           ? Times(taps, terms, pixels, ProductCycles(kSliceDepth, vectors)) / kSliceDepth
           : Times(pixels, ProductCycles(taps * terms, vectors));
-  // Packing a vector of the filter, or writing one of its gradient, takes about 4 cycles.
-  return Times(WithFilter(products, Times(filter_taps, terms), 4, use, isa), vectors,
+  return Times(WithFilter(products, Times(filter_taps, terms), kPackingCycles, use, isa), vectors,
                channels.groups);
 }
 

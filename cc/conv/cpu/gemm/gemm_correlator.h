@@ -41,7 +41,8 @@ class GemmCorrelator final : public Correlator<T> {
                                 channels_.sources)),
         panel_(ChoosePanelWidth(kernels_, channels_.targets)),
         chunk_(groups_ > 1 ? RoundUp(channels_.targets, panel_)
-                           : EvenPart(channels_.targets, MostChunkTargets(problem), panel_)) {}
+                           : EvenPart(channels_.targets, MostChunkTargets(problem), panel_)),
+        least_pixels_(LeastPixels(problem, machine.threads)) {}
 
   CorrelationBlocking blocking() const override {
     CorrelationBlocking blocking;
@@ -51,7 +52,7 @@ class GemmCorrelator final : public Correlator<T> {
     const int64_t pixel_bytes = groups_ * (sources_ + channels_.targets) * kSizeOf<T>;
     blocking.pixels =
         std::clamp<int64_t>(caches_.level2 / 4 / pixel_bytes, kept_ ? 108 : 144, kMostBundlePixels);
-    blocking.least_pixels = 72;
+    blocking.least_pixels = least_pixels_;
     blocking.paired_sources = paired_;
     blocking.looks_ahead = true;
     blocking.groups = groups_;
@@ -164,6 +165,16 @@ class GemmCorrelator final : public Correlator<T> {
     return std::clamp(kWorthwhileElements / (problem.taps() * sources_), panel_, kChunkTargets);
   }
 
+  // With few pixels and many chunks, threads share out the chunks and not the pixels. Each then
+  // packs its pieces just before it uses them, and the packed filter never goes through memory.
+  int64_t LeastPixels(const Problem& problem, int threads) const {
+    constexpr int64_t kLeast = 72;
+    const int64_t pixels = problem.batch * problem.output_pixels();
+    if (kept_ || pixels > 4 * kLeast) return kLeast;
+    const int64_t bundles = CeilDiv(2 * int64_t{threads}, CeilDiv(channels_.targets, chunk_));
+    return std::max(CeilDiv(pixels, bundles), kLeast);
+  }
+
   // `gemm` comes with its rows.
   void SumSlices(const CorrelationTask<T>& task, Range columns, Gemm<T>& gemm) const {
     const Phase& phase = task.bundles.phase();
@@ -241,6 +252,7 @@ class GemmCorrelator final : public Correlator<T> {
   int64_t sources_;  // as are these.
   int64_t panel_;
   int64_t chunk_;
+  int64_t least_pixels_;
 };
 
 }  // namespace tfops::conv

@@ -265,7 +265,7 @@ Result<std::unique_ptr<Plan>> PlanIn(const Problem& problem, const Machine& mach
 
 }  // namespace
 
-Result<double> ScatterCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse) {
+Result<double> ScatterCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use) {
   if (pass != Pass::kInputGradient) return Error("it scatters input gradients only");
   const Result<ScatterCut> cut = CutForScatter(problem);
   if (!cut.ok()) return cut.status();
@@ -277,8 +277,9 @@ Result<double> ScatterCost(const Problem& problem, Pass pass, simd::Isa isa, Fil
                         Times(problem.taps() / RunTaps(problem), 2 + 2 * run_vectors);
   const double box = Times(Volume(cut->outputs), window) +
                      Times(2, Volume(cut->patch), cut->channels) / Times(lanes);
-  return Times(problem.batch, Volume(cut->BoxesIn(problem)), problem.groups,
-               CeilDiv(problem.group_inputs, cut->channels), box);
+  const double block = WithFilter(Times(problem.batch, Volume(cut->BoxesIn(problem)), box),
+                                  Times(vectors, problem.group_outputs), kPackingCycles, use, isa);
+  return Times(problem.groups, CeilDiv(problem.group_inputs, cut->channels), block);
 }
 
 Result<std::unique_ptr<Plan>> PlanScatter(const Problem& problem, Pass, const Machine& machine) {
