@@ -30,6 +30,8 @@ void ForEachBlock(const Strided& matrix, int64_t pitch, Visit visit) {
 template <typename Visit>
 void ForEachStretch(const std::byte* first, const Strided& matrix, int64_t bytes, Visit visit) {
   constexpr int64_t kRows = 64;
+  // Fetching a lone line of each column would take longer than the visit does.
+  if (matrix.rows * bytes <= kCacheLineBytes) return visit(Range{0, matrix.rows});
   const int64_t pitch = matrix.column_stride * bytes;
   for (Range rows; rows.end < matrix.rows;) {
     const bool last = matrix.rows - rows.end < 2 * kRows;

@@ -114,11 +114,12 @@ class WinogradCorrelator final : public Correlator<T> {
   // each as one row, so that the transform sees sources x columns as plain channels.
   void Pack(const FilterReader<T>& filter, const Phase&, Range groups, Range targets, int64_t slice,
             T* piece) const override {
-    constexpr int64_t kRow = 4 * kWidestPanelColumns;
-    alignas(kCacheLineBytes) T taps[25 * (kRow + kStagingSlack)];
+    // The input gradient reads the filter across its rows, and 16 sources are a cache line of each.
+    constexpr int64_t kRoom = 9 * (16 * kWidestPanelColumns + kStagingSlack);
+    alignas(kCacheLineBytes) T taps[kRoom];
     const int64_t r = transforms_.taps;
-    const int64_t pitch = kRow + kStagingSlack;
-    const int64_t step = kRow / panel_;
+    const int64_t step = std::min<int64_t>((kRoom / (r * r) - kStagingSlack) / panel_ / 4 * 4, 16);
+    const int64_t pitch = step * panel_ + kStagingSlack;
     const Range depth = PartOf(channels_.sources, slice_, slice);
     for (int64_t group = groups.begin; group < groups.end; ++group, piece += chunk_ * slice_) {
       for (int64_t k = 0; k < depth.size(); k += step) {
@@ -186,6 +187,8 @@ class WinogradCorrelator final : public Correlator<T> {
         const T* piece = task.filter(targets, source / slice_);
         if (task.unpacked != nullptr) {
           AnticipateNextPiece(task, first / chunk_ * slices + source / slice_ + 1);
+          task.lookahead.Spread(kernels_.Tiles(tiles, gemm.columns) * terms.count *
+                                transforms_.positions() * block.groups.size());
         }
         for (int64_t position = 0; position < transforms_.positions(); ++position) {
           for (int64_t group = 0; group < block.groups.size(); ++group) {
