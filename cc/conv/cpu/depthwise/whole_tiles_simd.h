@@ -50,7 +50,13 @@ template <int kTaps, int kStride, int kPixels>
       const int64_t ahead = (first_column + kReach) * s.source_pitch;
       fetch(end[-1].source + ahead, kPixels * kStride);
       if (kStride > 1 && s.pair_count > 1) fetch(end[-2].source + ahead, kPixels * kStride);
-      fetch(target + kPixels * s.target_pitch, kPixels);
+      const float* next = target + kPixels * s.target_pitch;
+      if (s.target_pitch == s.channels) {
+        fetch(next, kPixels);
+      } else if (channel * kSizeOf<float> % kCacheLineBytes == 0) {
+        // The pixels have gaps, as in a phase of a strided input gradient.
+        PrefetchColumn(next + channel, s.target_pitch, kPixels);
+      }
     }
 
     V sums[1][kPixels];

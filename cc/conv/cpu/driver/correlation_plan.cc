@@ -158,6 +158,12 @@ class CorrelationPlan final : public Plan {
   int64_t tasks() const {
     return most_bundles_ * (phases() / task_phases_) * filter_.group_blocks() * target_blocks();
   }
+  // Where the stride is longer than the filter, some phases have no taps, and only write zeros.
+  int64_t BusyTasks() const {
+    const auto has_taps = [](const Phase& phase) { return Volume(phase.taps()) > 0; };
+    if (task_phases_ > 1) return tasks();
+    return tasks() / phases() * std::count_if(phases_.begin(), phases_.end(), has_taps);
+  }
   // Whether a task's sources are all in scratch when it ends.
   bool StagesOnce() const { return task_phases_ == 1 && blocking_.sources >= channels_.sources; }
   int64_t workers() const { return std::min<int64_t>(threads_, tasks()); }
@@ -213,7 +219,7 @@ class CorrelationPlan final : public Plan {
       pixels = std::max(pixels * 3 / 4, blocking_.least_pixels);
       Cut(pixels);
     }
-    while (!FillsThreads(tasks(), threads_, 2) && task_chunks_ > 1) {
+    while (!FillsThreads(BusyTasks(), threads_, 2) && task_chunks_ > 1) {
       task_chunks_ = EvenPart(filter_.chunks(), task_chunks_ - 1);
       Cut(pixels);
     }

@@ -19,6 +19,7 @@ class Lookahead {
   // A burst for so many terms of a tile's sum keeps up with the narrowest tile's use of A.
   static constexpr int64_t kLeastPeriod = 32;
 
+  // `lines` cache lines, `pitch` bytes apart.
   struct Burst {
     const std::byte* first;
     int64_t pitch;

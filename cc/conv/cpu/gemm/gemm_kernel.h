@@ -1,4 +1,4 @@
-// The two register-tiled products on which all three passes of every fast algorithm run.
+// The two register-tiled products on which the fast algorithms run, but for strip_kernel.h.
 //
 // A is never laid out as a matrix. Its element (m, k) is a[m][offset of k]: one pointer for each
 // row, and one list of offsets for all rows. With pixels as rows and taps as offsets that is

@@ -1,4 +1,5 @@
 // The filter gradient as an implicit GEMM: (tap, channel) by pixels, times the output gradient.
+// It serves the layers that strip_reducer.h does not.
 #ifndef TFOPS_CC_CONV_CPU_GEMM_GEMM_REDUCER_H_
 #define TFOPS_CC_CONV_CPU_GEMM_GEMM_REDUCER_H_
 

@@ -30,8 +30,8 @@ struct StripProduct {
 
 struct StripKernels {
   int64_t vector_lanes;
-  int64_t most_depth;
-  int64_t strip_pitch;
+  int64_t most_depth;   // The terms that a strip has room for.
+  int64_t strip_pitch;  // From one strip to the next.
 
   // Copies `count` terms, which are `pitch` apart, into strips. It reads each to the end of its
   // last vector.

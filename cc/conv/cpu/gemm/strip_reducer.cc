@@ -160,9 +160,11 @@ class StripReducer final : public Reducer<float> {
 }  // namespace
 
 bool PacksStrips(const Problem& problem, simd::Isa isa) {
+  // With fewer channels than the widest vector has, a strip would be mostly empty.
+  constexpr int64_t kLeastChannels = 16;
   return problem.dtype != DType::kFloat64 && !SumsPairs(problem, Pass::kFilterGradient, isa) &&
-         problem.taps() * kStagingSlack <= kMostRows && problem.group_inputs >= 16 &&
-         problem.group_outputs >= 16;
+         problem.taps() * kStagingSlack <= kMostRows && problem.group_inputs >= kLeastChannels &&
+         problem.group_outputs >= kLeastChannels;
 }
 
 Result<std::unique_ptr<Plan>> PlanStrips(const Problem& problem, const Machine& machine) {
