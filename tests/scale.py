@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfops
-from tests.support import with_gradients
+from tests.support import ROOT, run_python, with_gradients
 from tfops._library import raw_ops
 
 # 2^31 elements and one image more, so the last image lies wholly past a 32-bit offset.
@@ -119,3 +119,21 @@ def test_memory_stays_flat_over_10000_steps():
     growth = resident_after(range(1000, 10000)) - warm
     print(f"Grew by {growth / 2**20:.1f} MiB")
     assert growth < 8 * 2**20
+
+
+def test_300_steps_follow_stock_with_the_same_bits_on_any_threads(tmp_path):
+    def train(who, threads):
+        file = tmp_path / f"{who}{threads}.npz"
+        run_python(ROOT / "tests/enable/train_digits.py", who, threads, file)
+        return np.load(file)
+
+    exact, stock, ours = (train(who, 2) for who in ("float64", "stock", "tfops"))
+    assert exact["losses"][-10:].mean() < exact["losses"][0] / 4
+    np.testing.assert_allclose(ours["losses"][:3], stock["losses"][:3], rtol=1e-5)
+    # Training amplifies any rounding, so the yardstick is how far stock itself drifts from float64.
+    for name in "losses", "statistics":
+        drifts = [np.linalg.norm(run[name] - exact[name]) for run in (ours, stock)]
+        print(f"Drift of the {name}, tfops and stock:", drifts / np.linalg.norm(exact[name]))
+        assert drifts[0] < 3 * drifts[1]
+    for threads in 1, 7:
+        np.testing.assert_equal(dict(train("tfops", threads)), dict(ours))
