@@ -23,6 +23,7 @@ struct Step {
   int first;
   int second;  // An op with one operand repeats it here.
   DType dtype = DType::kFloat32;
+  float slope = 0;  // Of a leaky relu.
 };
 
 struct Input {

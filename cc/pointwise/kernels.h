@@ -14,6 +14,7 @@
 namespace tfops::pointwise {
 
 // An activation's gradient takes the gradient of its result first, and that result second.
+// A leaky relu's takes the input second, since a negative slope hides the sign.
 enum class Op : uint8_t {
   kCopy,
   kAdd,
@@ -29,6 +30,8 @@ enum class Op : uint8_t {
   kRelu6,
   kSigmoid,
   kSwish,
+  kLeakyRelu,
+  kLeakyReluGradient,
   kReluGradient,
   kRelu6Gradient,
 };
@@ -46,6 +49,7 @@ struct Instruction {
   int place;
   Op op = Op::kCopy;
   DType dtype = DType::kFloat32;
+  float slope = 0;  // Of a leaky relu.
 };
 
 struct Code {

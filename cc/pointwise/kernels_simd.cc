@@ -34,7 +34,7 @@ class Strip {
     for (const Instruction* next = code.begin; next != code.end; ++next) {
       void* place = code.places[next->place];
       if (next->kind == Instruction::Kind::kApply) {
-        Apply(next->op, static_cast<const float*>(place));
+        Apply(*next, static_cast<const float*>(place));
       } else {
         Move(*next, place);
       }
@@ -59,8 +59,8 @@ class Strip {
     }
   }
 
-  TFOPS_INLINE void Apply(Op op, const float* other) {
-    switch (op) {
+  TFOPS_INLINE void Apply(const Instruction& instruction, const float* other) {
+    switch (instruction.op) {
       case Op::kCopy:
         return;
       case Op::kAdd:
@@ -89,6 +89,11 @@ class Strip {
         return Gate([](V) { return Broadcast(1.0f); });
       case Op::kSwish:
         return Gate([](V x) { return x; });
+      case Op::kLeakyRelu:
+        return Map([slope = instruction.slope](V x) { return x > 0 ? x : x * slope; });
+      case Op::kLeakyReluGradient:
+        return Map(other,
+                   [slope = instruction.slope](V dy, V x) { return x > 0 ? dy : dy * slope; });
       case Op::kReluGradient:
         return Map(other, [](V dy, V y) { return dy * Slope(Activation::kRelu, y); });
       case Op::kRelu6Gradient:

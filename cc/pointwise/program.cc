@@ -19,6 +19,7 @@ Operands OperandsOf(Op op) {
     case Op::kRelu6:
     case Op::kSigmoid:
     case Op::kSwish:
+    case Op::kLeakyRelu:
       return Operands::kOne;
     case Op::kAdd:
     case Op::kMultiply:
@@ -28,6 +29,7 @@ Operands OperandsOf(Op op) {
     case Op::kDivide:
     case Op::kMaximum:  // Of 0 and -0, it gives the first.
     case Op::kMinimum:
+    case Op::kLeakyReluGradient:
     case Op::kReluGradient:
     case Op::kRelu6Gradient:
       break;
@@ -76,11 +78,11 @@ class Compiler {
   }
 
   void EmitStep(int value) {
-    auto [op, first, second, dtype] = StepOf(value);
+    auto [op, first, second, dtype, slope] = StepOf(value);
     if (second == held_ && OperandsOf(op) == Operands::kCommuting) std::swap(first, second);
     Hold(first);
     if (OperandsOf(op) != Operands::kOne) is_read_[second] = true;
-    if (op != Op::kCopy) code_.push_back({Kind::kApply, second, op});
+    if (op != Op::kCopy) code_.push_back({Kind::kApply, second, op, dtype, slope});
     if (dtype != DType::kFloat32) code_.push_back({Kind::kRound, value, Op::kCopy, dtype});
     code_.push_back({Kind::kStore, value});
     held_ = value;

@@ -17,6 +17,8 @@ using Floats = GuardedBuffer<float>;
 
 int64_t Elements(const Shape& shape) { return ElementsIn(shape, 0, shape.size()); }
 
+constexpr float kSlope = -0.375f;
+
 double Define(Op op, double a, double b) {
   switch (op) {
     case Op::kCopy:
@@ -47,6 +49,10 @@ double Define(Op op, double a, double b) {
       return 1 / (1 + std::exp(-a));
     case Op::kSwish:
       return a / (1 + std::exp(-a));
+    case Op::kLeakyRelu:
+      return a > 0 ? a : a * kSlope;
+    case Op::kLeakyReluGradient:
+      return b > 0 ? a : a * kSlope;
     case Op::kReluGradient:
       return b > 0 ? a : 0;
     case Op::kRelu6Gradient:
@@ -73,15 +79,18 @@ TEST(Pointwise, EveryOpAndTail) {
   TestHost host(1);
   for (const simd::Isa isa : simd::SupportedIsas()) {
     for (int code = 0; code <= static_cast<int>(Op::kRelu6Gradient); ++code) {
-      for (int64_t count = 0; count < 100; ++count) {
+      for (int64_t count = 0; count < 220; ++count) {
         const Floats a(count), b(count), result(count);
         for (float& x : a) x = uniform(random) * (count % 2 == 0 ? 8.0f : 80.0f);
         for (float& x : b) x = uniform(random) * 8;
         const auto op = static_cast<Op>(code);
         const Shape shape = {count};
-        const Problem problem = {shape,        {{a.data(), shape}, {b.data(), shape}},
-                                 {{op, 0, 1}}, {{2, result.data()}},
-                                 {},           {}};
+        const Problem problem = {shape,
+                                 {{a.data(), shape}, {b.data(), shape}},
+                                 {{op, 0, 1, DType::kFloat32, kSlope}},
+                                 {{2, result.data()}},
+                                 {},
+                                 {}};
         ASSERT_TRUE(Evaluate(problem, isa, host).ok());
         for (int64_t i = 0; i < count; ++i) {
           const double expected = Define(op, a[i], b[i]);
@@ -133,7 +142,7 @@ TEST(Pointwise, RandomProblems) {
       int next = 0;
       for (const Input& x : problem.inputs)
         values[next++] = static_cast<const float*>(x.data)[IndexIn(x.shape, shape, point)];
-      for (const auto& [op, a, b, dtype] : problem.steps)
+      for (const auto& [op, a, b, dtype, slope] : problem.steps)
         values[next++] = Define(op, values[a], values[b]);
       if (problem.stored) expected.push_back(static_cast<float>(values[problem.stored->value]));
       for (size_t i = 0; i < sums.size(); ++i) {

@@ -120,6 +120,21 @@ class PointwiseTest(TestCase):
         inputs = (self.normal([4, 6, 7, 24], layer.compute_dtype) for _ in range(2))
         self.assertEqual(self.compare(beside_a_convolution(function), *inputs)[MOMENTS], 1)
 
+    @parameterized.product(slope=[0.1, 0.2, -0.7, 3], dtype=["float32", "mixed_bfloat16"])
+    def test_a_leaky_relu_and_its_gradient_join_the_normalization(self, slope, dtype):
+        layer = keras.layers.BatchNormalization(dtype=dtype)
+        layer.build([None, 6, 7, 24])
+
+        def function(x, dy):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = tf.nn.leaky_relu(layer(x, training=True), slope)
+            return y, tape.gradient(y, x, dy)
+
+        inputs = (self.normal([4, 6, 7, 24], layer.compute_dtype) for _ in range(2))
+        counts = self.compare(beside_a_convolution(function), *inputs)
+        self.assertEmpty([op for op in counts if "LeakyRelu" in op])
+
     def test_sums_share_the_trip_of_what_they_add_up(self):
         def function(x, y):
             masked = tf.raw_ops.ReluGrad(gradients=x, features=tf.sin(y))
@@ -177,6 +192,7 @@ class PointwiseTest(TestCase):
         lambda x, y: tf.nn.relu(x) + tf.nn.relu6(y),
         lambda x, y: tf.sigmoid(x) * y / x,
         lambda x, y: tf.nn.silu(x) / y,
+        lambda x, y: tf.nn.leaky_relu(x, 0.5) - tf.nn.leaky_relu(y, 0.25),
     )
     def test_special_values(self, op):
         x, y = (tf.constant(grid, "float32") for grid in np.meshgrid(SPECIAL, SPECIAL))

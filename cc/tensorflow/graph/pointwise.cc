@@ -44,6 +44,7 @@ void Fuse(Editor& editor, const Expression& expression) {
   std::vector<Value> shapes;
   std::vector<std::string> ops;
   tf::DataTypeVector types;
+  std::vector<float> slopes;
   std::vector<int> operands;
   for (const Node* member : expression.members) {
     const std::vector<Value> terms = OperandsOf(member);
@@ -57,6 +58,7 @@ void Fuse(Editor& editor, const Expression& expression) {
       value = static_cast<int>(inputs.size() + ops.size());
       ops.push_back(member->type_string());
       types.push_back(member->output_type(0));
+      slopes.push_back(AttrOr(member, "alpha", 0.2f));
     }
   }
 
@@ -71,6 +73,7 @@ void Fuse(Editor& editor, const Expression& expression) {
       .Input(shapes)
       .Attr("ops", ops)
       .Attr("types", types)
+      .Attr("slopes", slopes)
       .Attr("operands", operands)
       .Attr("results", results)
       .Attr("Toutputs", result_types)

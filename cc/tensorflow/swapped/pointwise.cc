@@ -16,8 +16,9 @@ namespace tfops {
 namespace {
 
 // Values are numbered: first the inputs, and then the result of each of `ops`, which has two
-// `operands` and one of `types`. An op is one of kElementwiseOps, or BroadcastTo or Tile, whose
-// second operand is in `shapes`. A Tile's first is an input that no other op reads.
+// `operands`, one of `types`, and one of `slopes` for a leaky relu's sake. An op is one of
+// kElementwiseOps, or BroadcastTo or Tile, whose second operand is in `shapes`. A Tile's first is
+// an input that no other op reads.
 //
 // Each output is the `reduction` of the value that `results` names. If the op `stores`, the first
 // is that value itself.
@@ -29,6 +30,7 @@ REGISTER_OP("_TfopsPointwise")
     .Attr("num_shapes: int >= 0")
     .Attr("ops: list(string)")
     .Attr("types: list(type) >= 0")
+    .Attr("slopes: list(float)")
     .Attr("operands: list(int)")
     .Attr("Toutputs: list({half, bfloat16, float})")
     .Attr("results: list(int)")
@@ -84,9 +86,11 @@ class Pointwise final : public tf::OpKernel {
     std::vector<std::string> names;
     std::vector<int> operands;
     std::vector<tf::DataType> types;
+    std::vector<float> slopes;
     inputs_ = static_cast<int>(
         std::count_if(input_types().begin(), input_types().end(), tf::DataTypeIsFloating));
     OP_REQUIRES_OK(context, context->GetAttr("types", &types));
+    OP_REQUIRES_OK(context, context->GetAttr("slopes", &slopes));
     OP_REQUIRES_OK(context, context->GetAttr("ops", &names));
     OP_REQUIRES_OK(context, context->GetAttr("operands", &operands));
     OP_REQUIRES_OK(context, context->GetAttr("results", &results_));
@@ -95,8 +99,13 @@ class Pointwise final : public tf::OpKernel {
     OP_REQUIRES_OK(context, context->GetAttr("axes", &axes_));
     OP_REQUIRES_OK(context, context->GetAttr("keep_dims", &keep_dims_));
     for (size_t i = 0; i < names.size(); ++i) {
+      const DType dtype = DTypeOf(types[i]);
+      // Stock rounds a slope to the op's type.
+      const float slope = VisitDType(dtype, [&](auto zero) {
+        return static_cast<float>(static_cast<decltype(zero)>(slopes[i]));
+      });
       terms_.push_back({FindElementwiseOp(names[i]), names[i] == "Tile", operands[2 * i],
-                        operands[2 * i + 1], DTypeOf(types[i])});
+                        operands[2 * i + 1], dtype, slope});
     }
     std::vector<int> outputs(results_.size());
     std::iota(outputs.begin(), outputs.end(), 0);
@@ -125,6 +134,7 @@ class Pointwise final : public tf::OpKernel {
     int first;
     int second;
     DType dtype;
+    float slope;
   };
 
   // The part of the expression that some outputs need, in the core's numbers.
@@ -167,7 +177,7 @@ class Pointwise final : public tf::OpKernel {
         }
       } else if (const Term& term = terms_[value - inputs_]; term.op != nullptr) {
         program.steps.push_back(
-            {term.op->op, numbers[term.first], numbers[term.second], term.dtype});
+            {term.op->op, numbers[term.first], numbers[term.second], term.dtype, term.slope});
       } else {
         numbers[value] = numbers[term.first];
         continue;
@@ -188,7 +198,7 @@ class Pointwise final : public tf::OpKernel {
       shapes.push_back(ShapeOf(input.shape()));
       inputs.push_back({input.data(), shapes.back(), DTypeOf(input.dtype())});
     }
-    for (const auto& [op, tiles, first, second, dtype] : terms_) {
+    for (const auto& [op, tiles, first, second, dtype, slope] : terms_) {
       if (tiles) {
         shapes.push_back(shapes[first]);
         TF_RETURN_IF_ERROR(Tile(context, context->input(inputs_ + second), &inputs[first],

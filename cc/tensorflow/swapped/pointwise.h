@@ -30,6 +30,8 @@ inline constexpr ElementwiseOp kElementwiseOps[] = {
     {"Relu6", pointwise::Op::kRelu6, false},
     {"Sigmoid", pointwise::Op::kSigmoid, false},
     {"_MklSwish", pointwise::Op::kSwish, false},
+    {"LeakyRelu", pointwise::Op::kLeakyRelu, false},
+    {"LeakyReluGrad", pointwise::Op::kLeakyReluGradient, false},
     {"ReluGrad", pointwise::Op::kReluGradient, false},
     {"Relu6Grad", pointwise::Op::kRelu6Gradient, false},
 };
