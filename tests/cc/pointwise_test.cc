@@ -15,8 +15,6 @@ namespace {
 
 using Floats = GuardedBuffer<float>;
 
-int64_t Elements(const Shape& shape) { return ElementsIn(shape, 0, shape.size()); }
-
 constexpr float kSlope = -0.375f;
 
 double Define(Op op, double a, double b) {

@@ -113,8 +113,7 @@ Expressions FindSingleRoots(const Editor& editor, const std::vector<Node*>& read
 std::optional<std::set<Source>> SourcesOf(const Expression& expression) {
   std::set<Source> sources;
   for (const Node* member : expression.members) {
-    const bool waits = member->in_edges().size() != static_cast<size_t>(member->num_inputs());
-    if (waits && Reduces(expression.roots[0])) return std::nullopt;
+    if (HasControlInput(member) && Reduces(expression.roots[0])) return std::nullopt;
     for (const Value& input : OperandsOf(member)) {
       if (!absl::c_linear_search(expression.members, input.node)) {
         sources.emplace(input.node->id(), input.index);
@@ -235,6 +234,10 @@ void TakeShapeFromInputs(Editor& editor, Node* node) {
   }
   editor.CopyControls(node, shape);
   for (Node* asker : askers) editor.Replace({asker}, editor.Apply(asker, "Identity", {shape}));
+}
+
+bool HasControlInput(const Node* node) {
+  return node->in_edges().size() != static_cast<size_t>(node->num_inputs());
 }
 
 bool Reduces(const Node* node) {

@@ -35,6 +35,8 @@ bool IsNormalized(const Node* node);
 // Whether a reduction runs over all images and pixels, as a batch normalization's do.
 bool SumsOverBatch(const Node* node);
 
+bool HasControlInput(const Node* node);
+
 bool Reduces(const Node* node);
 bool Tiles(const Node* node);
 bool Broadcasts(const Node* node);  // By Tile or by BroadcastTo.

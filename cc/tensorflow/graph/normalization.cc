@@ -19,8 +19,8 @@ template <typename Test>
 Node* FindReader(const Node* node, const Node* mean, Test test) {
   for (const tf::Edge* edge : node->out_edges()) {
     Node* reader = edge->dst();
-    const bool waits = reader->in_edges().size() != static_cast<size_t>(reader->num_inputs());
-    if (!edge->IsControlEdge() && !waits && OnOneDevice(reader, mean) && test(reader))
+    if (!edge->IsControlEdge() && !HasControlInput(reader) && OnOneDevice(reader, mean) &&
+        test(reader))
       return reader;
   }
   return nullptr;

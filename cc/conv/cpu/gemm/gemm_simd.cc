@@ -25,7 +25,7 @@ template <typename T, int kRows, int kVectors>
   }
 }
 
-// A small tile waits for its sums anyway.
+// A small tile is bound by the multiply-add's latency, so unrolling gains it nothing.
 template <typename T>
 constexpr bool IsUnrolled(int rows, int vectors) {
   return std::is_same_v<T, float> && 3 * rows * vectors >= 2 * kSums;
@@ -71,7 +71,8 @@ TFOPS_INLINE Form FormOf(const Gemm<T>& g, int64_t vectors) {
   return g.stretch_count == 1 && terms % kUnroll == 0 && !pauses ? Form::kPlain : Form::kDense;
 }
 
-// Rows `rows` of one panel. The panel stays in cache while the rows of A pass.
+// Rows `rows` of one panel. The panel stays in cache while the rows of A pass. Check the assembly
+// after a change: with a second exit or more state in the loop, GCC 12 spills the sums.
 template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
 [[gnu::noinline]] void MultiplyPanel(const Gemm<T>& g, Range rows, const T* panel, int64_t column,
                                      Stream& ahead) {
