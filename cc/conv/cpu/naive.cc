@@ -1,5 +1,9 @@
 #include "cc/conv/cpu/naive.h"
 
+#include <algorithm>
+#include <array>
+
+#include "cc/base/integer.h"
 #include "cc/base/tensor_view.h"
 
 namespace tfops::conv {
@@ -44,14 +48,15 @@ void ForEachTapNear(const Problem& p, const Point& input, Visit visit) {
   });
 }
 
-// A batch of images in either layout, as a function of (image, pixel, channel).
+// A batch of images in either layout. images(image, pixel) is a function of the channel.
 template <typename T>
 auto Images(T* data, const Problem& p, const Point& size, int64_t channels) {
   const TensorView<T, 5> last(data, {p.batch, size[0], size[1], size[2], channels});
   const TensorView<T, 5> first(data, {p.batch, channels, size[0], size[1], size[2]});
-  return [=, layout = p.layout](int64_t n, const Point& at, int64_t c) -> T& {
-    return layout == Layout::kChannelsLast ? last(n, at[0], at[1], at[2], c)
-                                           : first(n, c, at[0], at[1], at[2]);
+  const bool is_last = p.layout == Layout::kChannelsLast;
+  return [=](int64_t n, const Point& at) {
+    T* pixel = is_last ? &last(n, at[0], at[1], at[2], 0) : &first(n, 0, at[0], at[1], at[2]);
+    return [pixel, step = is_last ? 1 : Volume(size)](int64_t c) -> T& { return pixel[c * step]; };
   };
 }
 
@@ -65,14 +70,14 @@ auto Outputs(T* data, const Problem& p) {
   return Images(data, p, p.Each(&Axis::output), p.output_channels());
 }
 
-// The filter as a function of (tap, input channel within the group, output channel).
+// filter(tap) is a matrix of (input channel within the group, output channel).
 template <typename T>
 auto Filter(T* data, const Problem& p) {
   const Point size = p.Each(&Axis::filter);
   const TensorView<T, 5> view(data,
                               {size[0], size[1], size[2], p.group_inputs, p.output_channels()});
-  return [=](const Point& tap, int64_t c, int64_t k) -> T& {
-    return view(tap[0], tap[1], tap[2], c, k);
+  return [=](const Point& tap) {
+    return MatrixView<T>(&view(tap[0], tap[1], tap[2], 0, 0), {view.sizes()[3], view.sizes()[4]});
   };
 }
 
@@ -86,6 +91,41 @@ T Round(double value) {
   return static_cast<T>(static_cast<Accumulator<T>>(value));
 }
 
+// The sum for one channel of a result.
+struct Sum {
+  int64_t channel;
+  int64_t group;
+  int64_t place;  // Of the channel within its group.
+  double value;
+};
+
+// Finding a pixel costs more than a product, so neighbouring channels share the search.
+struct Block {
+  static constexpr int64_t kMostSums = 16;
+
+  Sum* begin() { return sums.data(); }
+  Sum* end() { return sums.data() + count; }
+
+  std::array<Sum, kMostSums> sums;
+  int64_t count;
+};
+
+// Calls visit(i, block) in parallel, for each i below `count` and each block of the channels.
+template <typename Visit>
+void ForEachBlock(Executor& executor, int64_t count, int64_t groups, int64_t group_size,
+                  Visit visit) {
+  const int64_t blocks = CeilDiv(groups * group_size, Block::kMostSums);
+  executor.ParallelFor(count * blocks, [&](int64_t task, int) {
+    int64_t channel = task % blocks * Block::kMostSums;
+    Block block = {{}, std::min(Block::kMostSums, groups * group_size - channel)};
+    for (Sum& sum : block) {
+      sum = {channel, channel / group_size, channel % group_size, 0};
+      ++channel;
+    }
+    visit(task / blocks, block);
+  });
+}
+
 template <typename T>
 void Forward(const Problem& p, const Operands& operands, Executor& executor) {
   if (p.output_elements() == 0) return;
@@ -94,21 +134,28 @@ void Forward(const Problem& p, const Operands& operands, Executor& executor) {
   const auto y = Outputs(static_cast<T*>(operands.result), p);
   const Point taps = p.input_elements() > 0 ? p.Each(&Axis::filter) : Point{};
 
-  executor.ParallelFor(p.batch * p.output_channels(), [&](int64_t task, int) {
-    const int64_t n = task / p.output_channels();
-    const int64_t k = task % p.output_channels();
-    const int64_t first_c = k / p.group_outputs * p.group_inputs;
+  ForEachBlock(executor, p.batch, p.groups, p.group_outputs, [&](int64_t n, Block& block) {
     ForEachPoint(p.Each(&Axis::output), [&](const Point& out) {
       const auto [bias, activation] = operands.epilogue.As<T>();
-      double sum = bias != nullptr ? Widen(VectorView<const T>(bias, {p.output_channels()})(k)) : 0;
+      for (Sum& sum : block) {
+        sum.value = bias != nullptr ? Widen(bias[sum.channel]) : 0;
+      }
       ForEachPoint(taps, [&](const Point& tap) {
         Point in;
         if (!FindInput(p, out, tap, in)) return;
+        const auto pixel = x(n, in);
+        const auto weights = w(tap);
         for (int64_t c = 0; c < p.group_inputs; ++c) {
-          sum += Widen(x(n, in, first_c + c)) * Widen(w(tap, c, k));
+          for (Sum& sum : block) {
+            sum.value +=
+                Widen(pixel(sum.group * p.group_inputs + c)) * Widen(weights(c, sum.channel));
+          }
         }
       });
-      y(n, out, k) = Round<T>(Activate(activation, sum));
+      const auto result = y(n, out);
+      for (const Sum& sum : block) {
+        result(sum.channel) = Round<T>(Activate(activation, sum.value));
+      }
     });
   });
 }
@@ -120,20 +167,23 @@ void InputGradient(const Problem& p, const Operands& operands, Executor& executo
   const auto w = Filter(static_cast<const T*>(operands.second), p);
   const auto dx = Inputs(static_cast<T*>(operands.result), p);
 
-  executor.ParallelFor(p.batch * p.input_channels(), [&](int64_t task, int) {
-    const int64_t n = task / p.input_channels();
-    const int64_t c = task % p.input_channels();
-    const int64_t first_k = c / p.group_inputs * p.group_outputs;
+  ForEachBlock(executor, p.batch, p.groups, p.group_inputs, [&](int64_t n, Block& block) {
     ForEachPoint(p.Each(&Axis::input), [&](const Point& in) {
-      double sum = 0;
+      for (Sum& sum : block) sum.value = 0;
       ForEachTapNear(p, in, [&](const Point& tap) {
         Point out;
         if (!FindOutput(p, in, tap, out)) return;
-        for (int64_t k = first_k; k < first_k + p.group_outputs; ++k) {
-          sum += Widen(dy(n, out, k)) * Widen(w(tap, c % p.group_inputs, k));
+        const auto pixel = dy(n, out);
+        const auto weights = w(tap);
+        for (int64_t place = 0; place < p.group_outputs; ++place) {
+          for (Sum& sum : block) {
+            const int64_t k = sum.group * p.group_outputs + place;
+            sum.value += Widen(pixel(k)) * Widen(weights(sum.place, k));
+          }
         }
       });
-      dx(n, in, c) = Round<T>(sum);
+      const auto result = dx(n, in);
+      for (const Sum& sum : block) result(sum.channel) = Round<T>(sum.value);
     });
   });
 }
@@ -145,21 +195,22 @@ void FilterGradient(const Problem& p, const Operands& operands, Executor& execut
   const auto dw = Filter(static_cast<T*>(operands.result), p);
   const int64_t images = p.output_elements() > 0 ? p.batch : 0;
 
-  executor.ParallelFor(p.group_inputs * p.output_channels(), [&](int64_t task, int) {
-    const int64_t c = task / p.output_channels();
-    const int64_t k = task % p.output_channels();
-    const int64_t first_c = k / p.group_outputs * p.group_inputs;
+  ForEachBlock(executor, p.group_inputs, p.groups, p.group_outputs, [&](int64_t c, Block& block) {
     ForEachPoint(p.Each(&Axis::filter), [&](const Point& tap) {
-      double sum = 0;
+      for (Sum& sum : block) sum.value = 0;
       for (int64_t n = 0; n < images; ++n) {
         ForEachPoint(p.Each(&Axis::output), [&](const Point& out) {
           Point in;
-          if (FindInput(p, out, tap, in)) {
-            sum += Widen(x(n, in, first_c + c)) * Widen(dy(n, out, k));
+          if (!FindInput(p, out, tap, in)) return;
+          const auto pixel = x(n, in);
+          const auto gradient = dy(n, out);
+          for (Sum& sum : block) {
+            sum.value +=
+                Widen(pixel(sum.group * p.group_inputs + c)) * Widen(gradient(sum.channel));
           }
         });
       }
-      dw(tap, c, k) = Round<T>(sum);
+      for (const Sum& sum : block) dw(tap)(c, sum.channel) = Round<T>(sum.value);
     });
   });
 }
