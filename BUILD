@@ -1,5 +1,5 @@
 # The op library for the CPU, built against the TensorFlow that python3 imports: see docs/install.md.
-load("//tools/bazel:rules.bzl", "COPTS", "python_package", "simd_library")
+load("//tools/bazel:rules.bzl", "COPTS", "python_package", "simd_library", "whole_library")
 
 package(default_visibility = ["//visibility:private"])
 
@@ -53,19 +53,34 @@ cc_library(
     alwayslink = True,
 )
 
-cc_binary(
-    name = "libtfops.so",
+WHOLE_FOLDERS = [
+    "graph",
+    "ops",
+    "swapped",
+]
+
+[whole_library(
+    name = folder,
     srcs = glob(
-        [
-            "cc/capi/*.cc",
-            "cc/tensorflow/**/*.cc",
-        ],
+        ["cc/tensorflow/%s/*.cc" % folder],
         exclude = ["cc/tensorflow/ops/gpu_kernels.cc"],
     ),
+    deps = [
+        ":core",
+        "@tensorflow",
+    ],
+) for folder in WHOLE_FOLDERS]
+
+cc_binary(
+    name = "libtfops.so",
+    srcs = glob([
+        "cc/capi/*.cc",
+        "cc/tensorflow/xla/*.cc",
+    ]),
     copts = COPTS,
     linkshared = True,
     visibility = ["//visibility:public"],
-    deps = [
+    deps = WHOLE_FOLDERS + [
         ":core",
         "@tensorflow",
     ],

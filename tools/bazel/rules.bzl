@@ -19,6 +19,22 @@ def simd_library(name, srcs, flags = ""):
         alwayslink = True,
     )
 
+def whole_library(name, srcs, deps):
+    """Compiles sources as one, since most of each one's time would go to TensorFlow's headers."""
+    native.genrule(
+        name = name + "_unit",
+        outs = [name + "_unit.cc"],
+        cmd = "printf '#include \"%s\"\\n' {} > $@".format(" ".join(srcs)),
+    )
+    native.cc_library(
+        name = name,
+        srcs = [name + "_unit.cc"],
+        textual_hdrs = srcs,
+        copts = COPTS,
+        deps = deps,
+        alwayslink = True,
+    )
+
 def _python_package(ctx):
     places = {file: file.short_path for file in ctx.files.srcs}
     places.update({file: "tfops/_lib/" + file.basename for file in ctx.files.library})
