@@ -6,6 +6,10 @@ BUILD ?= build
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)
 export TFOPS_BUILD_DIR := $(BUILD)
+# Otherwise the first of the tests' processes would take all of a GPU's memory.
+test test-%: export TF_FORCE_GPU_ALLOW_GROWTH := true
+
+PYTEST := python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 CC_FILES := $(shell find cc tests -name '*.cc' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 CORE_TESTS := $(BUILD)/tests/cc/core_tests
@@ -23,7 +27,7 @@ demo: $(BUILD)/build.ninja
 test: build
 	@if [ -x $(CORE_TESTS) ]; then $(CORE_TESTS) --gtest_brief=1; \
 	else echo "Skipping the core's C++ tests: GoogleTest is not installed (Debian: libgtest-dev)."; fi
-	python -m pytest
+	$(PYTEST)
 
 # The slower checks of the GPU code. They need nvcc, but no GPU.
 test-cuda: build
@@ -42,12 +46,13 @@ test-exports: build
 	python -m pytest tests/models/test_export_formats.py tests/enable/test_exports.py
 
 # The switch with oneDNN on and off, whichever this CPU defaults to, and on Keras 2 and KerasHub.
+ONEDNN ?= 0 1
 OTHER_KERAS := $(abspath $(BUILD))/other-keras
 test-enable: build
 	rm -rf $(OTHER_KERAS)
 	python -m pip install --quiet --no-deps --target $(OTHER_KERAS) -r tests/enable/requirements.txt \
 	  "tf_keras~=$$(cut -d. -f1,2 tfops/_lib/tensorflow_version.txt).0"
-	for onednn in 0 1; do TF_ENABLE_ONEDNN_OPTS=$$onednn PYTHONPATH=$(OTHER_KERAS):$(CURDIR) \
+	for onednn in $(ONEDNN); do TF_ENABLE_ONEDNN_OPTS=$$onednn PYTHONPATH=$(OTHER_KERAS):$(CURDIR) \
 	  python -m pytest tests/enable -k 'not CommandTest and not ExportsTest' || exit; done
 
 # That Keras goes in a folder of its own, ahead of the venv's.
@@ -96,12 +101,16 @@ bench-kernels: $(BUILD)/build.ninja
 	ninja -C $(BUILD) kernel_bench
 	$(BUILD)/tests/cc/kernel_bench
 
+# clang-tidy reads what the compiler does: some folders whole, as cc/tensorflow/CMakeLists.txt says.
+WHOLE := $(filter-out %/gpu_kernels.cc,$(wildcard $(patsubst %,cc/tensorflow/%/*.cc,graph ops swapped)))
+TIDY_UNITS := $(BUILD)/cc/tensorflow/CMakeFiles/tfops.dir/Unity/*.cxx \
+  $(filter-out $(WHOLE),$(filter %.cc %.cu,$(CC_FILES)))
 lint: $(BUILD)/build.ninja
 	ruff check
 	ruff format --check
 	mypy
 	clang-format --dry-run --Werror $(CC_FILES)
-	printf '%s\n' $(filter %.cc %.cu,$(CC_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy --quiet -p $(BUILD)
+	printf '%s\n' $(TIDY_UNITS) | xargs -n 1 -P $$(nproc) clang-tidy --quiet --config-file .clang-tidy -p $(BUILD)
 
 format: $(VENV)/.installed
 	ruff format

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import tensorflow as tf
 from absl import flags
@@ -13,6 +15,11 @@ def pytest_collection_modifyitems(config, items):
     inherited = [item for item in items if item.name == "test_session"]
     items[:] = [item for item in items if item.name != "test_session"]
     config.hook.pytest_deselected(items=inherited)
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection walks all of TensorFlow's modules.
+    gc.freeze()
 
 
 @pytest.fixture(params=devices())

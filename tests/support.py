@@ -74,10 +74,13 @@ def op_types(function, *inputs):
 
 
 def run_python(*arguments, check=True, **environment):
-    """Runs Python in a new process that imports this checkout."""
+    """Runs Python in a new process that imports this checkout.
+
+    It finds matplotlib, scipy and sklearn only if NEEDS names them: see startup/sitecustomize.py.
+    """
     environment = {
         **os.environ,
-        "PYTHONPATH": str(ROOT),
+        "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests/startup'}",
         "TF_CPP_MIN_LOG_LEVEL": "2",
         **environment,
     }

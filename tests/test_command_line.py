@@ -20,9 +20,8 @@ class CommandLineTest(TestCase):
     def test_bench_writes_its_figures_and_chart(self):
         folder = Path(self.create_tempdir())
         files = ["--json", folder / "out.json", "--chart", folder / "out.svg"]
-        output = run_python(
-            "-m", "tfops", "bench", "conv", "algorithms", "--only", "mnist", "--rounds", 1, *files
-        ).stdout
+        arguments = "conv", "algorithms", "--only", "mnist", "--rounds", 1, *files
+        output = run_python("-m", "tfops", "bench", *arguments, NEEDS="matplotlib").stdout
         self.assertRegex(output, r"mnist.first +\| +backprop_filter \|.*%")
         results = json.loads((folder / "out.json").read_text())
         (layer,) = results["conv"]["layers"]

@@ -4,8 +4,8 @@ from tests.support import ROOT, TestCase, run_python
 
 
 class ExamplesTest(TestCase):
-    def run_example(self, name, *arguments):
-        return run_python(ROOT / "examples" / name, *arguments).stdout
+    def run_example(self, name, *arguments, needs="scipy sklearn"):
+        return run_python(ROOT / "examples" / name, *arguments, NEEDS=needs).stdout
 
     def test_both_digit_models_learn_and_the_export_reloads(self):
         output = self.run_example("train_digits.py", "--epochs", 2)
@@ -16,7 +16,7 @@ class ExamplesTest(TestCase):
 
     def test_accelerate_application(self):
         arguments = "MobileNet", "--pixels", 32, "--batch", 2, "--steps", 1
-        output = self.run_example("accelerate_application.py", *arguments)
+        output = self.run_example("accelerate_application.py", *arguments, needs="")
         self.assertIn("Swapped 55 layers", output)
         self.assertIn("same predictions", output)
 

@@ -15,10 +15,11 @@ cmake -S . -B $(BUILD)/$(1) -G Ninja --log-level=WARNING -Wno-deprecated \
 ninja -C $(BUILD)/$(1) core_tests
 endef
 
-# Instrumented and fully optimized, the kernels compile several times more slowly.
+# Instrumented and fully optimized, the kernels compile several times more slowly. ASan's
+# checks compile faster as calls than inline.
 sanitized = -DCMAKE_BUILD_TYPE=None -DTFOPS_SIMD_OPTIMIZATION=-Og \
   -DCMAKE_CXX_FLAGS='-Og -g1 -fsanitize=$(1) -fno-sanitize-recover=all'
-ASAN := address,undefined
+ASAN := address,undefined --param=asan-instrumentation-with-call-threshold=0
 
 cross = -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=$(1) -DCMAKE_EXE_LINKER_FLAGS=-static \
   -DCMAKE_C_COMPILER=$(1)-linux-gnu-gcc -DCMAKE_CXX_COMPILER=$(1)-linux-gnu-g++
