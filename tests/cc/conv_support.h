@@ -12,6 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "cc/conv/cpu/cost.h"
+#include "cc/conv/cpu/driver/block.h"
 #include "cc/conv/cpu/methods.h"
 #include "cc/conv/phase.h"
 #include "tests/cc/test_support.h"
@@ -158,6 +160,12 @@ inline bool MustServe(std::string_view method, const Problem& p, Pass pass, simd
     return pass != Pass::kFilterGradient && CountPhases(p, pass) * Volume(zones) <= 27;
   }
   if (method == "scatter") return pass == Pass::kInputGradient;
+  if (method == "dot") {
+    const Channels channels(p, pass);
+    const int64_t lanes = VectorLanes(p, isa);
+    return pass != Pass::kFilterGradient && p.groups == 1 && channels.sources >= lanes &&
+           channels.targets < lanes && p.taps() * channels.sources <= 16 * kKiB;
+  }
   if (method == "narrow") return narrow && ungrouped && p.axes[2].stride == 1;
   if (method == "lanewise") return narrow && !ungrouped;
   if (method == "winograd") {

@@ -53,6 +53,11 @@ class Bench {
       Time(Concat("multiply_lanewise 16 x ", columns, " x 25"), 16 * columns * 25 * lanes_,
            [&] { gemm_.multiply_lanewise(test.AsLanewise()); });
     }
+    for (const int64_t columns : {1, 3}) {
+      const DotCase<float> test(16, columns, 128);
+      Time(Concat("dots 16 x ", columns, " x 256"), 16 * columns * 256,
+           [&] { Get<DotKernels<float>>().multiply(test.dots); });
+    }
     for (const int64_t length : {1, 21, 251}) {
       const ScatterCase<float> test(16, length, 3, lanes_);
       Time(Concat("scatter 16 x 3 x ", length), 0,

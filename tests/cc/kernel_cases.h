@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
+#include "cc/conv/cpu/gemm/dot_kernel.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
 #include "cc/conv/cpu/gemm/scatter_kernel.h"
 #include "cc/conv/cpu/gemm/strip_kernel.h"
@@ -117,6 +118,26 @@ struct SlideCase {
   Integers<float> source, filter, target, gradient;
   std::vector<RowPair> pairs;
   Slide slide;
+};
+
+// Rows of two runs, of which the second comes first in memory.
+template <typename T>
+struct DotCase {
+  DotCase(int64_t rows, int64_t columns, int64_t length)
+      : a(rows * 2 * length),
+        b(columns * 2 * length),
+        c(rows * columns),
+        bias(columns),
+        a_rows(RowsOf<const T>(a.data(), rows, 2 * length)),
+        c_rows(RowsOf(c.data(), rows, columns)),
+        offsets{static_cast<int32_t>(length), 0},
+        dots{rows, columns, a_rows.data(), b.data(), c_rows.data(), 2, offsets.data(), length} {}
+
+  Integers<T> a, b, c, bias;
+  std::vector<const T*> a_rows;
+  std::vector<T*> c_rows;
+  std::array<int32_t, 2> offsets;
+  Dots<T> dots;
 };
 
 // Windows of three runs, each window `step` after the last.

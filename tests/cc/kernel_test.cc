@@ -1,6 +1,7 @@
 // Each microkernel alone against its contract, over every tail, on every instruction set.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -98,6 +99,32 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
   }
 
   template <typename T>
+  static void CheckDots() {
+    for (int64_t length = Lanes<T>(); length <= 3 * Lanes<T>(); ++length) {
+      for (int64_t columns = 1; columns <= 2 * kDotColumns + 1; ++columns) {
+        DotCase<T> test(1 + (length + columns) % (2 * kDotRows + 1), columns, length);
+        Epilogue<T>& epilogue = test.dots.epilogue;
+        epilogue = {length % 2 == 0 ? test.bias.data() : nullptr,
+                    static_cast<Activation>(length % 3)};
+        // Where the last vector overlaps the one before, an infinity must not meet a zero.
+        test.b[length - Lanes<T>()] = 1;
+        test.a[2 * length - Lanes<T>()] = columns == 1 ? INFINITY : 2;
+        std::vector<T> expected(test.c.size());
+        for (int64_t i = 0; i < test.c.size(); ++i) {
+          T sum = epilogue.bias != nullptr ? test.bias[i % columns] : 0;
+          for (int64_t k = 0; k < 2 * length; ++k) {
+            sum += test.a_rows[i / columns][test.offsets[k / length] + k % length] *
+                   test.b[i % columns * 2 * length + k];
+          }
+          expected[i] = Activate(epilogue.activation, sum);
+        }
+        Get<DotKernels<T>>().multiply(test.dots);
+        ASSERT_EQ(test.c.Values(), expected) << columns << " columns, runs of " << length;
+      }
+    }
+  }
+
+  template <typename T>
   static void CheckScatter() {
     for (int64_t length = 1; length <= 2 * Lanes<T>() + 3; ++length) {
       for (const int64_t step : {1, 3, 40}) {
@@ -154,6 +181,11 @@ TEST_P(Kernel, Multiply) {
 TEST_P(Kernel, MultiplyLanewise) {
   CheckLanewise<float>();
   CheckLanewise<double>();
+}
+
+TEST_P(Kernel, Dots) {
+  CheckDots<float>();
+  CheckDots<double>();
 }
 
 TEST_P(Kernel, Scatter) {

@@ -42,10 +42,10 @@ TEST(Plan, ARunOnOneThreadAllocatesNothing) {
   TestHost host(1);
   for (const Method& method : kMethods) {
     int runs = 0;
-    for (const int64_t groups : {1, 16}) {
+    for (const auto& [outputs, groups] : {std::pair{16, 1}, {16, 16}, {3, 1}}) {
       for (const Layout layout : {Layout::kChannelsLast, Layout::kChannelsFirst}) {
-        const Problem problem =
-            *Layer{2, {40, 40}, {3, 3}, 16, 16, 1, 1, 1, groups}.ToProblem(DType::kFloat32, layout);
+        const Problem problem = *Layer{2, {40, 40}, {3, 3}, 16, outputs, 1, 1, 1, groups}.ToProblem(
+            DType::kFloat32, layout);
         for (const Pass pass : kPasses) {
           if (!method.cost(problem, pass, kBest.isa, FilterUse::kOnce).ok()) continue;
           const auto plan = method.plan(problem, pass, kBest);

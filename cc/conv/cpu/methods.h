@@ -18,9 +18,9 @@ using CostFunction = Result<double>(const Problem& problem, Pass pass, simd::Isa
 using PlanFunction = Result<std::unique_ptr<Plan>>(const Problem& problem, Pass pass,
                                                    const Machine& machine);
 
-CostFunction GemmCost, ZonedCost, ScatterCost, NarrowCost, DepthwiseCost, LanewiseCost,
+CostFunction GemmCost, ZonedCost, ScatterCost, DotCost, NarrowCost, DepthwiseCost, LanewiseCost,
     WinogradCost;
-PlanFunction PlanGemm, PlanZoned, PlanScatter, PlanDepthwise, PlanLanewise, PlanWinograd;
+PlanFunction PlanGemm, PlanZoned, PlanScatter, PlanDot, PlanDepthwise, PlanLanewise, PlanWinograd;
 
 struct Method {
   const char* name;
@@ -34,6 +34,7 @@ inline constexpr std::array kMethods = {
     Method{"gemm", Algorithm::kGemm, GemmCost, PlanGemm},
     Method{"zoned", Algorithm::kGemm, ZonedCost, PlanZoned},
     Method{"scatter", Algorithm::kGemm, ScatterCost, PlanScatter},
+    Method{"dot", Algorithm::kGemm, DotCost, PlanDot},
     Method{"narrow", Algorithm::kGemm, NarrowCost, PlanLanewise},
     Method{"depthwise", Algorithm::kDepthwise, DepthwiseCost, PlanDepthwise},
     Method{"lanewise", Algorithm::kDepthwise, LanewiseCost, PlanLanewise},

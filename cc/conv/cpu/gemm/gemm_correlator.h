@@ -103,14 +103,7 @@ class GemmCorrelator final : public Correlator<T> {
     T** c = tables.c.In(task.scratch);
     gemm.a = a;
     gemm.c = c;
-    for (const BoxPatch<T>& box : task.boxes) {
-      const int64_t width = box.target.size[2];
-      ForEachRow(phase, box, [&](const T* source, T* target) {
-        a = AppendPointers(a, source, phase.axes[2].stride * box.source.pitch[2], width);
-        c = AppendPointers(c, target, box.target.pitch[2], width);
-      });
-    }
-    gemm.rows = a - gemm.a;
+    gemm.rows = ListPixels(phase, task.boxes, a, c);
     gemm.lookahead = &task.lookahead;
     gemm.panel_width = panel_;
     gemm.streams = kept_;

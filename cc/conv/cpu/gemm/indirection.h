@@ -40,6 +40,21 @@ T** AppendPointers(T** table, T* first, int64_t step, int64_t count) {
   return table + count;
 }
 
+// Lists the first source pixel that each target of the boxes reads, and the target. Returns how
+// many.
+template <typename T>
+int64_t ListPixels(const Phase& phase, BoxPatches<T> boxes, const T** sources, T** targets) {
+  T** const first = targets;
+  for (const BoxPatch<T>& box : boxes) {
+    const int64_t width = box.target.size[2];
+    ForEachRow(phase, box, [&](const T* source, T* target) {
+      sources = AppendPointers(sources, source, phase.axes[2].stride * box.source.pitch[2], width);
+      targets = AppendPointers(targets, target, box.target.pitch[2], width);
+    });
+  }
+  return targets - first;
+}
+
 // Calls visit(offset) for each (tap, channel) of a window, in the filter's order.
 template <typename Visit>
 void ForEachTerm(const Phase& phase, const Point& pitch, int64_t channels, int64_t channel_pitch,
