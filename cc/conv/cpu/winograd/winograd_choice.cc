@@ -53,11 +53,12 @@ double VariantCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse u
           ? filter_vectors * tiles / kReductionTiles * ProductCycles(kReductionTiles, vectors)
           : Times(tiles, channels.groups, vectors, ProductCycles(Times(channels.sources), vectors));
   // A transform takes about 5 cycles for each vector that it makes or takes in, and the filter's,
-  // which first gathers its taps, 6.
+  // which first gathers its taps, 6. That becomes 8 where no cache holds the filter.
+  const double packing = problem.filter_elements() > 4 * kMiB ? 8 : 6;
   const int64_t tile_vectors =
       CeilDiv(problem.input_channels(), lanes) + CeilDiv(problem.output_channels(), lanes);
   return Times(variant.positions(), WithFilter(1.1 * products + 5 * Times(tiles, tile_vectors),
-                                               filter_vectors, 6, use, isa));
+                                               filter_vectors, packing, use, isa));
 }
 
 }  // namespace
