@@ -2,7 +2,7 @@
 
 #include "cc/conv/cpu/epilogue_simd.h"
 #include "cc/network/map_kernel.h"
-#include "cc/simd/sigmoid.h"
+#include "cc/simd/exponential.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::network {

@@ -13,8 +13,9 @@
 
 namespace tfops::pointwise {
 
-// An activation's gradient takes the gradient of its result first, and that result second.
-// A leaky relu's takes the input second, since a negative slope hides the sign.
+// A gradient takes its operands as TensorFlow's op does. A relu's takes the gradient of the result,
+// and then the input or, unless it is leaky, the result. A sigmoid's and a tanh's take the result
+// first.
 enum class Op : uint8_t {
   kCopy,
   kAdd,
@@ -24,14 +25,20 @@ enum class Op : uint8_t {
   kSquaredDifference,
   kMaximum,
   kMinimum,
+  kNegate,
   kSquareRoot,
   kInverseSquareRoot,
+  kExponential,
+  kComplementaryError,
+  kTanh,
   kRelu,
   kRelu6,
   kSigmoid,
   kSwish,
   kLeakyRelu,
   kLeakyReluGradient,
+  kSigmoidGradient,
+  kTanhGradient,
   kReluGradient,
   kRelu6Gradient,
 };

@@ -2,8 +2,8 @@
 #include "cc/conv/cpu/epilogue_simd.h"
 #include "cc/conv/epilogue.h"
 #include "cc/pointwise/kernels.h"
+#include "cc/simd/exponential.h"
 #include "cc/simd/half.h"
-#include "cc/simd/sigmoid.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::pointwise {
@@ -22,6 +22,13 @@ TFOPS_INLINE V Slope(Activation activation, V y) {
 [[gnu::noinline]] V SquareRoot(V x) {
   for (int lane = 0; lane < kLanes<float>; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
   return x;
+}
+
+// Inlined, a long function would take registers from the interpreter's other ops.
+constexpr int kPair = 2;
+template <void kFunction(V (&)[kPair])>
+[[gnu::noinline]] void MapPairs(V (*pairs)[kPair], int count) {
+  for (int i = 0; i < count; ++i) kFunction(pairs[i]);
 }
 
 // The values of neighbouring points, in registers: kCount whole vectors, or else part of one.
@@ -77,10 +84,18 @@ class Strip {
         return Map(other, [](V a, V b) { return a < b ? b : a >= b ? a : a + b; });
       case Op::kMinimum:
         return Map(other, [](V a, V b) { return a > b ? b : a <= b ? a : a + b; });
+      case Op::kNegate:
+        return Map([](V x) { return -x; });
       case Op::kSquareRoot:
         return Map([](V x) { return SquareRoot(x); });
       case Op::kInverseSquareRoot:
         return Map([](V x) { return 1 / SquareRoot(x); });
+      case Op::kExponential:
+        return Call<Exponential<kPair>>();
+      case Op::kComplementaryError:
+        return Call<ComplementaryError<kPair>>();
+      case Op::kTanh:
+        return Call<HyperbolicTangent<kPair>>();
       case Op::kRelu:
         return Map([](V x) { return Activate<Activation::kRelu>(x); });
       case Op::kRelu6:
@@ -94,6 +109,10 @@ class Strip {
       case Op::kLeakyReluGradient:
         return Map(other,
                    [slope = instruction.slope](V dy, V x) { return x > 0 ? dy : dy * slope; });
+      case Op::kSigmoidGradient:
+        return Map(other, [](V y, V dy) { return dy * y * (1 - y); });
+      case Op::kTanhGradient:
+        return Map(other, [](V y, V dy) { return dy * (1 - y * y); });
       case Op::kReluGradient:
         return Map(other, [](V dy, V y) { return dy * Slope(Activation::kRelu, y); });
       case Op::kRelu6Gradient:
@@ -115,6 +134,17 @@ class Strip {
       values_[v] =
           function(values_[v], kWhole ? Load(other + v * kLanes<float>) : LoadFirst(other, lanes_));
     }
+  }
+
+  template <void kFunction(V (&)[kPair])>
+  TFOPS_INLINE void Call() {
+    constexpr int kPairs = (kCount + 1) / kPair;
+    V pairs[kPairs][kPair];
+    TFOPS_UNROLL
+    for (int v = 0; v < kPairs * kPair; ++v) pairs[v / kPair][v % kPair] = values_[v % kCount];
+    MapPairs<kFunction>(pairs, kPairs);
+    TFOPS_UNROLL
+    for (int v = 0; v < kCount; ++v) values_[v] = pairs[v / kPair][v % kPair];
   }
 
   // function(x) * sigmoid(x), for as many vectors at once as there are registers for.

@@ -9,16 +9,15 @@
 namespace tfops::pointwise {
 namespace {
 
-// One trip sums each element's distance from its channel's first, and the square of that. The
-// variance is then a difference, which cancels as far as that first element lies out: at worst by
-// the count of rows. Up to this count, float64 has the digits to spare.
-constexpr int64_t kMostRows = int64_t{1} << 22;
-// The columns that fill no vector of the widest kind are slow.
+// The kernel takes the channels that are left over after its last whole vector one by one.
 constexpr int64_t kLeastChannels = 16;
 
 constexpr int64_t kTaskElements = 32 * kKiB;  // Less does not pay for waking a thread.
 constexpr int64_t kTaskRows = 64;             // Each task has sums of its own to clear and add.
 constexpr int64_t kMostTasks = 32;
+
+// Each addition may lose 2^-53 of a sum, so after this many it is still good to float32's last bit.
+constexpr double kMostAdditions = 0x1p27;
 
 Status InTwoTrips(const Input& x, const Shape& kept, const Moments& moments, simd::Isa isa,
                   Host& host) {
@@ -30,8 +29,13 @@ Status InTwoTrips(const Input& x, const Shape& kept, const Moments& moments, sim
   return Evaluate(problem, isa, host);
 }
 
-Status InOneTrip(const Input& x, int64_t rows, int64_t channels, const Moments& moments,
-                 simd::Isa isa, Host& host) {
+// Sums each element's distance from its channel's first, and the square of that. The variance is
+// the mean square less the square of the mean distance, so an outlier in first place magnifies the
+// sums' rounding. Where it may then show, this starts again in two trips.
+Status InOneTrip(const Input& x, const Shape& kept, const Moments& moments, simd::Isa isa,
+                 Host& host) {
+  const int64_t channels = kept.back();
+  const int64_t rows = Elements(x.shape) / channels;
   const int64_t tasks = std::max<int64_t>(
       std::min({kMostTasks, rows * channels / kTaskElements, rows / kTaskRows}), 1);
   const int64_t pitch = RoundUp(channels, kCacheLineBytes / kSizeOf<double>);
@@ -58,9 +62,13 @@ Status InOneTrip(const Input& x, int64_t rows, int64_t channels, const Moments& 
   for (int64_t task = 1; task < tasks; ++task)
     simd::KernelsFor<Kernels>(isa).add(sums + 2 * task * pitch, sums, 2 * pitch);
 
+  const auto additions = static_cast<double>(CeilDiv(rows, tasks) + tasks);
   for (int64_t i = 0; i < channels; ++i) {
     const double shift = sums[i] / static_cast<double>(rows);
-    const double variance = sums[pitch + i] / static_cast<double>(rows) - shift * shift;
+    const double mean_square = sums[pitch + i] / static_cast<double>(rows);
+    const double variance = mean_square - shift * shift;
+    if (additions * mean_square > kMostAdditions * variance)
+      return InTwoTrips(x, kept, moments, isa, host);
     moments.mean[i] = static_cast<float>(origins[i] + shift);
     const double rest = origins[i] - moments.mean[i] + shift;
     moments.squares[i] = static_cast<float>(variance + rest * rest);
@@ -74,11 +82,9 @@ Status InOneTrip(const Input& x, int64_t rows, int64_t channels, const Moments& 
 Status FindMoments(const Input& x, const Shape& kept, const Moments& moments, simd::Isa isa,
                    Host& host) {
   const int64_t channels = Elements(kept);
-  if (channels >= kLeastChannels && channels == kept.back()) {
-    const int64_t rows = Elements(x.shape) / channels;
-    if (rows > 0 && rows <= kMostRows) return InOneTrip(x, rows, channels, moments, isa, host);
-  }
-  return InTwoTrips(x, kept, moments, isa, host);
+  const bool has_rows =
+      channels >= kLeastChannels && channels == kept.back() && Elements(x.shape) > 0;
+  return (has_rows ? InOneTrip : InTwoTrips)(x, kept, moments, isa, host);
 }
 
 }  // namespace tfops::pointwise

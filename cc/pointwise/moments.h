@@ -1,4 +1,5 @@
-// A normalization's statistics. Where the channels come last they take one trip through memory.
+// A normalization's statistics. Where the channels come last they mostly take one trip through
+// memory.
 #ifndef TFOPS_CC_POINTWISE_MOMENTS_H_
 #define TFOPS_CC_POINTWISE_MOMENTS_H_
 
@@ -15,7 +16,7 @@ struct Moments {
 };
 
 // `kept` is the shape of x, with 1 on each axis that the means run along. x is not float64. The
-// order of the sums follows from the shapes alone. Fails only if the host has no memory.
+// order of the sums does not follow the threads. Fails only if the host has no memory.
 Status FindMoments(const Input& x, const Shape& kept, const Moments& moments, simd::Isa isa,
                    Host& host);
 

@@ -13,8 +13,12 @@ enum class Operands : uint8_t { kOne, kOrdered, kCommuting };
 Operands OperandsOf(Op op) {
   switch (op) {
     case Op::kCopy:
+    case Op::kNegate:
     case Op::kSquareRoot:
     case Op::kInverseSquareRoot:
+    case Op::kExponential:
+    case Op::kComplementaryError:
+    case Op::kTanh:
     case Op::kRelu:
     case Op::kRelu6:
     case Op::kSigmoid:
@@ -30,6 +34,8 @@ Operands OperandsOf(Op op) {
     case Op::kMaximum:  // Of 0 and -0, it gives the first.
     case Op::kMinimum:
     case Op::kLeakyReluGradient:
+    case Op::kSigmoidGradient:
+    case Op::kTanhGradient:
     case Op::kReluGradient:
     case Op::kRelu6Gradient:
       break;

@@ -1,7 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
+#include <cfloat>
 #include <cmath>
+#include <cstring>
 #include <list>
 #include <random>
 #include <vector>
@@ -35,10 +38,18 @@ double Define(Op op, double a, double b) {
       return std::isnan(a) || a > b ? a : b;
     case Op::kMinimum:
       return std::isnan(a) || a < b ? a : b;
+    case Op::kNegate:
+      return -a;
     case Op::kSquareRoot:
       return std::sqrt(a);
     case Op::kInverseSquareRoot:
       return 1 / std::sqrt(a);
+    case Op::kExponential:
+      return std::exp(a);
+    case Op::kComplementaryError:
+      return std::erfc(a);
+    case Op::kTanh:
+      return std::tanh(a);
     case Op::kRelu:
       return std::max(a, 0.0);
     case Op::kRelu6:
@@ -51,12 +62,22 @@ double Define(Op op, double a, double b) {
       return a > 0 ? a : a * kSlope;
     case Op::kLeakyReluGradient:
       return b > 0 ? a : a * kSlope;
+    case Op::kSigmoidGradient:
+      return b * a * (1 - a);
+    case Op::kTanhGradient:
+      return b * (1 - static_cast<float>(a * a));
     case Op::kReluGradient:
       return b > 0 ? a : 0;
     case Op::kRelu6Gradient:
       return b > 0 && b < 6 ? a : 0;
   }
   return 0;
+}
+
+// erfc is a product of three approximations, and the one op here whose results can be subnormal.
+double Tolerance(Op op, double expected) {
+  if (op == Op::kComplementaryError) return 7e-7 * expected + FLT_TRUE_MIN;
+  return 3e-7 * std::abs(expected);
 }
 
 // Of the element of `tensor` that belongs to a point of `shape`.
@@ -93,9 +114,38 @@ TEST(Pointwise, EveryOpAndTail) {
         for (int64_t i = 0; i < count; ++i) {
           const double expected = Define(op, a[i], b[i]);
           if (std::isnan(expected) && std::isnan(result[i])) continue;
-          ASSERT_NEAR(result[i], expected, 3e-7 * std::abs(expected))
+          ASSERT_NEAR(result[i], expected, Tolerance(op, expected))
               << Name(isa) << " op " << code << " of " << a[i] << ", " << b[i];
         }
+      }
+    }
+  }
+}
+
+// Evenly through all bit patterns, so with every exponent, and with NaNs.
+TEST(Pointwise, ExponentialsOverAllFloats) {
+  const Floats x(1 << 17), result(x.size());
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const auto bits = static_cast<uint32_t>(i * 32771);
+    std::memcpy(&x[i], &bits, sizeof(bits));
+  }
+  const std::array<float, 6> edges = {INFINITY, -INFINITY, 0, -0.0f, 88.72f, 88.73f};
+  std::copy(edges.begin(), edges.end(), x.begin());
+  const Shape shape = {x.size()};
+  TestHost host(1);
+  for (const simd::Isa isa : simd::SupportedIsas()) {
+    for (const Op op : {Op::kExponential, Op::kComplementaryError, Op::kTanh}) {
+      const Problem problem = {shape, {{x.data(), shape}}, {{op, 0, 0}}, {{1, result.data()}}, {},
+                               {}};
+      ASSERT_TRUE(Evaluate(problem, isa, host).ok());
+      for (int64_t i = 0; i < x.size(); ++i) {
+        const double expected = Define(op, x[i], 0);
+        const bool matches = std::isnan(expected) ? std::isnan(result[i])
+                             : expected > FLT_MAX ? result[i] == INFINITY
+                                                  : std::abs(result[i] - expected) <=
+                                                        Tolerance(op, expected) + FLT_TRUE_MIN;
+        ASSERT_TRUE(matches) << Name(isa) << " op " << static_cast<int>(op) << " of " << x[i]
+                             << " gives " << result[i] << ", off by " << result[i] / expected - 1;
       }
     }
   }
@@ -214,6 +264,22 @@ void CheckMoments(DType dtype, int64_t rows, int64_t channels) {
         ASSERT_NEAR(rest[c], sum, 2e-7 * std::sqrt(square)) << rows << " x " << channels;
       }
     }
+  }
+}
+
+// Equal terms round alike, so their errors add up.
+TEST(Pointwise, MomentsOfZerosBehindAnOutlier) {
+  constexpr int64_t kRows = 1 << 20;
+  const Floats x(kRows * 16), mean(16), squares(16), rest(16);
+  std::fill(x.begin(), x.end(), 0.0f);
+  for (int c = 0; c < 16; ++c) x[c] = 1 + 0.0617f * static_cast<float>(c);
+  TestHost host(2);
+  ASSERT_TRUE(FindMoments({x.data(), {kRows, 16}}, {1, 16},
+                          {mean.data(), squares.data(), rest.data()}, *simd::ActiveIsa(), host)
+                  .ok());
+  for (int c = 0; c < 16; ++c) {
+    const double variance = double{x[c]} * x[c] / kRows * (1 - 1.0 / kRows);
+    EXPECT_NEAR(squares[c], variance, 2e-7 * variance);
   }
 }
 

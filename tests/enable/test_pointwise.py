@@ -135,6 +135,31 @@ class PointwiseTest(TestCase):
         counts = self.compare(beside_a_convolution(function), *inputs)
         self.assertEmpty([op for op in counts if "LeakyRelu" in op])
 
+    @parameterized.product(
+        activation=[
+            tf.nn.gelu,
+            lambda x: tf.nn.gelu(x, True),
+            tf.tanh,
+            lambda x: tf.sigmoid(x) * x,
+        ],
+        dtype=["float32", "mixed_bfloat16"],
+        shapes=["known", "batch"],
+    )
+    def test_smooth_activations_and_their_gradients(self, activation, dtype, shapes):
+        layer = keras.layers.BatchNormalization(dtype=dtype)
+        layer.build([None, 6, 7, 24])
+
+        def function(x, dy):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = activation(layer(x, training=True))
+            return y, tape.gradient(y, x, dy)
+
+        inputs = (self.normal([4, 6, 7, 24], layer.compute_dtype) for _ in range(2))
+        counts = self.compare(beside_a_convolution(function, shapes), *inputs)
+        stock = {"Erfc", "Exp", "Pow", "Tanh", "TanhGrad", "Sigmoid", "SigmoidGrad"}
+        self.assertNoCommonElements(stock | {"_UnaryOpsComposition"}, counts)
+
     def test_sums_share_the_trip_of_what_they_add_up(self):
         def function(x, y):
             masked = tf.raw_ops.ReluGrad(gradients=x, features=tf.sin(y))
@@ -192,6 +217,8 @@ class PointwiseTest(TestCase):
         lambda x, y: tf.nn.relu(x) + tf.nn.relu6(y),
         lambda x, y: tf.sigmoid(x) * y / x,
         lambda x, y: tf.nn.silu(x) / y,
+        lambda x, y: tf.exp(-x) + tf.tanh(y),
+        lambda x, y: tf.math.erfc(x) + y,
         lambda x, y: tf.nn.leaky_relu(x, 0.5) - tf.nn.leaky_relu(y, 0.25),
     )
     def test_special_values(self, op):
@@ -262,3 +289,19 @@ class PointwiseTest(TestCase):
         )
         self.assertSame(actual, expected)
         self.assertEqual((stock[FUSED], ours[FUSED]), (0, 1))
+
+    @parameterized.parameters(
+        (tfops.layers.BatchNormalization, "layer", True),
+        (keras.layers.BatchNormalization, "layer", False),
+        (keras.layers.BatchNormalization, "no_tfops_normalization", False),
+    )
+    def test_with_the_switch_off_in_a_branch_that_stays_a_function(self, kind, name, fuses):
+        layer, x = kind(name=name), self.normal([4, 5, 5, 16])
+        layer.build(x.shape)
+        step = tf.function(lambda x, p: tf.cond(p, lambda: layer(x, training=True), lambda: x))
+        # Only traced for that executor, whose kernels the profiler does not see.
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            step = step.get_concrete_function(x, tf.constant(True))
+        y, counts = kernels(lambda: step(x, tf.constant(True)))
+        self.assertSame(y, layer(x, training=True))
+        self.assertEqual((FUSED in counts, "Mean" in counts), (fuses, not fuses))

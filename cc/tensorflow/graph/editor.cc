@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "cc/tensorflow/trace.h"
 #include "tensorflow/core/framework/node_def_util.h"
@@ -78,7 +79,14 @@ bool IsOurConvolution(const Node* node) {
 
 // The scope is that of tfops/layers/normalization.py.
 bool IsOurNormalization(const Node* node) {
-  return absl::StrContains(node->name(), "tfops_normalization");
+  for (std::string_view scope : absl::StrSplit(node->name(), '/')) {
+    // TensorFlow numbers a scope that it has used before.
+    if (absl::ConsumePrefix(&scope, "tfops_normalization") &&
+        scope.find_first_not_of("_0123456789") == std::string_view::npos) {
+      return true;
+    }
+  }
+  return false;
 }
 
 std::string SerializeStock(const Node* node) {

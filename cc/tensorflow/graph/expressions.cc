@@ -40,8 +40,9 @@ bool ReadsVariable(const Node* node) {
   return node->type_string() == "ReadVariableOp";
 }
 
-// Whether it follows from a normalization's statistics, and else only from constants and variables.
-// Such a value has one element for each channel. Keras needs fewer than `depth` ops for one.
+// Whether it is computed from a normalization's statistics, with nothing but constants and
+// variables besides. Such a value has one element for each channel. The search stops after `depth`
+// ops, which is more than Keras takes from the statistics to a scale or a shift.
 bool IsStatistic(const Node* node, int depth = 12) {
   if (node->type_string() == "_TfopsMoments") return true;
   bool found = false;

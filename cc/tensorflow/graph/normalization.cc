@@ -26,8 +26,8 @@ Node* FindReader(const Node* node, const Node* mean, Test test) {
   return nullptr;
 }
 
-// tf.nn.moments takes the mean of SquaredDifference(x, mean), or from TensorFlow 2.22 on those of
-// x - mean and of its square.
+// tf.nn.moments takes the mean of SquaredDifference(x, mean). From TensorFlow 2.22 on it takes two
+// means instead: that of x - mean, and that of its square.
 void FuseMoments(Editor& editor, Node* mean) {
   const Value x = InputOf(mean, 0);
   const auto subtracts = [&](const Node* reader) {

@@ -1,6 +1,6 @@
 // The pass behind tfops.enable(). TensorFlow runs it on each graph that it instantiates, an eager
-// call's included, and on nothing that it saves. With the switch off, it only fuses, and only in
-// graphs that have layers of tfops.
+// call's included, and on nothing that it saves. With the switch off, it only changes graphs
+// that have layers of tfops, and leaves their stock convolutions alone.
 //
 // It runs late: after Grappler, which thus sees and optimizes the stock graph, and after a
 // session's feeds and fetches have become nodes, so that no tensor is wanted without an edge to
@@ -56,13 +56,16 @@ bool RewriteBody(Editor& outer, const Node* caller, tf::NameAttrList& function) 
   return true;
 }
 
+bool HasBodies(const Node* node) {
+  return node->IsIfNode() || node->IsWhileNode() || node->IsCaseNode();
+}
+
 // Control flow has usually become part of the graph by now. Where it has not, as under the
 // single-threaded executor, TensorFlow runs no pass on its bodies.
 bool RewriteBodies(Editor& editor) {
   bool changed = false;
   editor.ForEachNode([&](Node* node) {
-    const bool has_bodies = node->IsIfNode() || node->IsWhileNode() || node->IsCaseNode();
-    if (!has_bodies || !editor.IsOnLocalCpu(node)) return;
+    if (!HasBodies(node) || !editor.IsOnLocalCpu(node)) return;
     auto attributes = node->def().attr();
     for (auto& [name, value] : attributes) {
       bool rewritten = value.has_func() && RewriteBody(editor, node, *value.mutable_func());
@@ -98,7 +101,8 @@ bool Rewrite(Editor& editor) {
   // Elementwise ops are fused for the sake of normalization, which comes with convolutions.
   const bool has_layers = HasOurLayers(editor.graph());
   if (has_layers && editor.is_enabled()) apply({ChainLayers});
-  if (has_layers) apply({ShortenNormalizations, FusePointwise, SwapDenseGradients});
+  if (has_layers)
+    apply({ShortenNormalizations, SplitCompositions, FusePointwise, SwapDenseGradients});
   if (editor.is_enabled()) apply({SwapMovement});
   if (has_layers || editor.is_enabled()) apply({SwapPooling});
   const bool added_nodes = editor.graph().num_node_ids() != ids;
@@ -112,11 +116,13 @@ class TfopsPass final : public tf::GraphOptimizationPass {
     if (options.graph == nullptr || options.flib_def == nullptr || options.device_set == nullptr)
       return absl::OkStatus();
     const std::optional<conv::Algorithm> algorithm = Enabled();
-    if (!algorithm && !HasOurLayers(**options.graph)) return absl::OkStatus();
-    TF_RETURN_IF_ERROR(ToTf(simd::ActiveIsa().status()));
+    const auto nodes = (*options.graph)->op_nodes();
+    if (!algorithm && !HasOurLayers(**options.graph) &&
+        std::none_of(nodes.begin(), nodes.end(), HasBodies))
+      return absl::OkStatus();
     Editor editor(**options.graph, *options.flib_def, *options.device_set, algorithm,
                   options.is_function_graph);
-    Rewrite(editor);
+    if (Rewrite(editor) || algorithm) editor.Check(ToTf(simd::ActiveIsa().status()));
     return editor.status();
   }
 };

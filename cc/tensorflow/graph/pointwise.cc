@@ -1,4 +1,6 @@
 // Puts an op of swapped/pointwise.cc in the place of each expression.
+#include "cc/tensorflow/swapped/pointwise.h"
+
 #include <algorithm>
 #include <map>
 #include <string>
@@ -94,14 +96,36 @@ bool FeedsConvolution(const Node* node) {
 }
 
 // One op alone is left to stock, which starts sooner on a small tensor. But what a convolution
-// reads is large, and stock would take a normalization's sum over all images and pixels in float32.
+// reads is large, stock's Erfc is slow, and stock would take a normalization's sum over all images
+// and pixels in float32.
 bool Pays(const Expression& expression) {
   if (expression.members.size() != 1) return expression.members.size() > 1;
   const Node* only = expression.members[0];
-  return Reduces(only) ? SumsOverBatch(only) : FeedsConvolution(only);
+  if (Reduces(only)) return SumsOverBatch(only);
+  return FeedsConvolution(only) || only->type_string() == "Erfc";
+}
+
+// Grappler makes one node of a run of unary ops, such as the exp(-x^2) in GELU's gradient.
+void SplitComposition(Editor& editor, Node* node) {
+  if (node->type_string() != "_UnaryOpsComposition" || !editor.IsOnLocalCpu(node) ||
+      node->output_type(0) == tf::DT_DOUBLE) {
+    return;
+  }
+  const auto ops = AttrOr(node, "op_names", std::vector<std::string>());
+  if (ops.empty() || !absl::c_all_of(ops, FindElementwiseOp)) return;
+  Value value = InputOf(node, 0);
+  for (const std::string& op : ops) {
+    value = editor.Apply(node, op.c_str(), {value});
+    editor.CopyControls(node, value.node);
+  }
+  editor.Replace({node}, value.node);
 }
 
 }  // namespace
+
+void SplitCompositions(Editor& editor) {
+  editor.ForEachNode([&](Node* node) { SplitComposition(editor, node); });
+}
 
 void FusePointwise(Editor& editor) {
   const Expressions expressions = FindExpressions(editor);

@@ -23,10 +23,14 @@ void ChainLayers(Editor& editor);
 // Takes a normalization's statistics in one op, and lets its relu's gradient do without the result.
 void ShortenNormalizations(Editor& editor);
 
+// Takes apart the runs of unary ops that Grappler has joined, if an expression can take them in.
+void SplitCompositions(Editor& editor);
+
 // Makes one op of each expression of elementwise ops.
 void FusePointwise(Editor& editor);
 
-// Only without oneDNN, which is good at them and keeps its pages.
+// A MatMul with one operand transposed, as in the gradients of a dense layer. Not with oneDNN,
+// which is as fast.
 void SwapDenseGradients(Editor& editor);
 
 // Gathers, and transposes that convert a layout.
