@@ -4,6 +4,7 @@ import resource
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -109,22 +110,49 @@ def test_eight_threads_get_the_bits_of_one():
             np.testing.assert_array_equal(actual, expected)
 
 
-def test_memory_stays_flat_over_10000_steps():
+def assert_memory_stays_flat(step, warm_up, steps):
     def resident_after(seeds):
         for seed in seeds:
             step(seed)
         return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
-    warm = resident_after(range(1000))
-    growth = resident_after(range(1000, 10000)) - warm
+    warm = resident_after(range(warm_up))
+    growth = resident_after(range(warm_up, warm_up + steps)) - warm
     print(f"Grew by {growth / 2**20:.1f} MiB")
     assert growth < 8 * 2**20
+
+
+def test_memory_stays_flat_over_10000_steps():
+    assert_memory_stays_flat(step, 1000, 9000)
+
+
+def test_memory_stays_flat_while_a_model_trains_on_changing_shapes():
+    layers = keras.layers
+    x = images = keras.Input([None, None, 3])
+    for convolution in layers.Conv2D(32, 3, 2), layers.DepthwiseConv2D(3), layers.Conv2D(32, 3):
+        x = layers.ReLU()(layers.BatchNormalization()(convolution(x)))
+    x = layers.MaxPool2D()(x + layers.Conv2D(32, 1)(x))
+    model, optimizer = keras.Model(images, x), keras.optimizers.SGD()
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None, None, 3])])
+    def train(images):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(images, training=True)))
+        optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+
+    def train_on_a_new_shape(seed):
+        train(
+            tf.random.normal([*np.random.default_rng(seed).integers([1, 24, 24], [9, 97, 97]), 3])
+        )
+
+    with tfops.enable():
+        assert_memory_stays_flat(train_on_a_new_shape, 1000, 2000)
 
 
 def test_300_steps_follow_stock_with_the_same_bits_on_any_threads(tmp_path):
     def train(who, threads):
         file = tmp_path / f"{who}{threads}.npz"
-        run_python(ROOT / "tests/enable/train_digits.py", who, threads, file)
+        run_python(ROOT / "tests/enable/train_digits.py", who, threads, file, NEEDS="scipy sklearn")
         return np.load(file)
 
     exact, stock, ours = (train(who, 2) for who in ("float64", "stock", "tfops"))

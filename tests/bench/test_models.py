@@ -31,3 +31,15 @@ def test_the_report(capsys):
     assert results["means"] == pytest.approx({"train": 2, "predict": 1.25})
     assert results["means_over_peers"] == pytest.approx({"train": 1.5, "predict": 1.25})
     assert re.search(r"VGG16 train +\| +30% \| +Mul 20%, Sum 10%", capsys.readouterr().out)
+
+
+def test_the_report_of_settings(capsys):
+    seconds = {"float32": {"train": 0.4}, "mixed_bfloat16": {"train": 0.3}}
+
+    def peak(track, environment, *_):
+        return (600 if environment else 1000) * 2**20
+
+    with mock.patch.multiple(Track, race=lambda *_: seconds, call_alone=peak):
+        models.run_settings(Track(1, re.compile("VGG")))
+    (row,) = re.findall(r"VGG16.*", capsys.readouterr().out)
+    assert row.replace("|", " ").split()[1:] == ["400", "300", "0.75", "1000", "600", "0.60"]

@@ -24,6 +24,8 @@ SUITES: dict[str, Callable[..., dict[str, Any]]] = {
     "settings": conv.run_settings,
     "movement": movement.run,
     "models": models.run,
+    "models-holdout": models.run_holdout,
+    "models-settings": models.run_settings,
     "models-xla": models.run_compiled,
     "inference": inference.run,
 }
@@ -34,7 +36,7 @@ _SUITES_OF_SHAPES = ["conv", "odd", "algorithms", "settings"]  # They also take 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     summaries = (
-        f"  {name:<12}{(run.__doc__ or '').splitlines()[0]}" for name, run in SUITES.items()
+        f"  {name:<17}{(run.__doc__ or '').splitlines()[0]}" for name, run in SUITES.items()
     )
     parser.epilog = "\n".join(["suites:", *summaries])
     parser.add_argument(

@@ -134,6 +134,13 @@ class Track(contextlib.ExitStack):
         ):
             return self._processes[key].submit(function, *arguments).result()
 
+    def call_alone(
+        self, environment: Environment, function: Callable[..., Any], *arguments: Any
+    ) -> Any:
+        """The same, in a new process that does nothing else."""
+        with Track(self._rounds, self._only) as track:
+            return track.call({**self._cap, **environment}, function, *arguments)
+
 
 class _Way:
     def __init__(self, task: str, run: Callable[[], Any]) -> None:

@@ -3,6 +3,7 @@
 import collections
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -10,10 +11,10 @@ import numpy as np
 
 import tfops
 from tfops import _trace
-from tfops.bench.harness import ENABLED, HAS_TORCH, STOCK, TORCH, Rival, Tasks, Track
+from tfops.bench.harness import ENABLED, HAS_TORCH, STOCK, TORCH, Environment, Rival, Tasks, Track
 from tfops.bench.report import geometric_mean, print_table
 
-_PIXELS = {
+_MODELS = {
     "VGG16": 128,
     "DenseNet121": 128,
     "Xception": 128,
@@ -21,15 +22,21 @@ _PIXELS = {
     "MobileNetV2": 160,
     "EfficientNetB0": 160,
 }
+# Nothing was tuned on these.
+_HOLDOUT = {"InceptionV3": 160, "ResNet50V2": 160, "EfficientNetV2B0": 160}
+_PIXELS = _MODELS | _HOLDOUT
 _BATCH = 8
 _TASKS = ("train", "predict")
+_DTYPES = ("float32", "mixed_bfloat16")
 _PROFILED_STEPS = 3
 _LISTED_OPS = 5
+_WEIGHED_STEPS = 5
 
 
-def _application(name: str) -> tuple[keras.Model, np.ndarray, np.ndarray]:
+def _application(name: str, dtype: str = "float32") -> tuple[keras.Model, np.ndarray, np.ndarray]:
     """With random weights and the classifier that Keras gives it; and images with their labels."""
     keras.utils.set_random_seed(0)
+    keras.config.set_dtype_policy(dtype)
     shape = (_PIXELS[name], _PIXELS[name], 3)
     model = getattr(keras.applications, name)(weights=None, input_shape=shape)
     return model, np.random.uniform(size=(_BATCH, *shape)).astype("float32"), np.arange(_BATCH)
@@ -37,8 +44,8 @@ def _application(name: str) -> tuple[keras.Model, np.ndarray, np.ndarray]:
 
 # The profile is taken on the model that was just timed, since tracing one takes long.
 @functools.lru_cache(maxsize=1)
-def _tasks(name: str, accelerated: bool, jit_compile: bool) -> Tasks:
-    model, images, labels = _application(name)
+def _tasks(name: str, accelerated: bool, jit_compile: bool, dtype: str = "float32") -> Tasks:
+    model, images, labels = _application(name, dtype)
     if accelerated:
         model = tfops.accelerate(model)
     model.compile("sgd", "sparse_categorical_crossentropy", jit_compile=jit_compile)
@@ -77,6 +84,19 @@ def op_shares(step: Callable[[], Any]) -> dict[str, float]:
 
 def _profile(name: str) -> dict[str, dict[str, float]]:
     return {task: op_shares(ways[0]) for task, ways in _tasks(name, False, False).items()}
+
+
+def _peak_bytes(name: str) -> int:
+    (train,) = _tasks(name, False, False)["train"]
+    for _ in range(_WEIGHED_STEPS):
+        train()
+    # getrusage would count the process that started this one.
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def _enabled(name: str, *dtype: str) -> Rival:
+    return Rival(functools.partial(_tasks, name, False, False, *dtype), [ENABLED])
 
 
 def _race(track: Track, name: str, ours: dict[str, Rival]) -> dict[str, Any]:
@@ -130,10 +150,10 @@ def _summarize(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
 def run(track: Track) -> dict[str, Any]:
     """Steps of Keras applications at batch 8, beside stock and PyTorch, and what is left by op."""
     results, rows = {}, []
-    for name in track.select(_PIXELS, str):
+    for name in track.select(_MODELS, str):
         ours = {
             "accelerate": Rival(functools.partial(_tasks, name, True, False)),
-            "tfops": Rival(functools.partial(_tasks, name, False, False), [ENABLED]),
+            "tfops": _enabled(name),
         }
         results[name] = _race(track, name, ours)
         results[name]["op_shares"] = track.call(ENABLED, _profile, name)
@@ -147,10 +167,33 @@ def run(track: Track) -> dict[str, Any]:
     return summary
 
 
+def run_holdout(track: Track) -> dict[str, Any]:
+    """The same steps, for applications that nothing was tuned on."""
+    names = track.select(_HOLDOUT, str)
+    return _summarize({name: _race(track, name, {"tfops": _enabled(name)}) for name in names})
+
+
+def run_settings(track: Track) -> dict[str, Any]:
+    """A training step in mixed_bfloat16 beside float32, and its peak memory beside stock's."""
+    results, rows = {}, []
+    for name in track.select(_MODELS, str):
+        rivals: dict[str, Environment] = {"stock": {}, "tfops": ENABLED}
+        peaks = {who: track.call_alone(rivals[who], _peak_bytes, name) for who in rivals}
+        steps = track.race({dtype: _enabled(name, dtype) for dtype in _DTYPES})
+        single, mixed = (steps[dtype]["train"] for dtype in _DTYPES)
+        results[name] = {"seconds": steps, "peak_bytes": peaks}
+        times = round(single * 1e3), round(mixed * 1e3), mixed / single
+        sizes = *(peak // 2**20 for peak in peaks.values()), peaks["tfops"] / peaks["stock"]
+        rows.append([name, *times, *sizes])
+    titles = *(f"{dtype} ms" for dtype in _DTYPES), "ratio", "stock MiB", "tfops MiB", "ratio"
+    print_table(["train", *titles], rows)
+    return {"models": results}
+
+
 def run_compiled(track: Track) -> dict[str, Any]:
     """The same steps, with jit_compile=True for the model that `accelerate` returns."""
     results = {
         name: _race(track, name, {"tfops": Rival(functools.partial(_tasks, name, True, True))})
-        for name in track.select(_PIXELS, str)
+        for name in track.select(_MODELS, str)
     }
     return _summarize(results)
