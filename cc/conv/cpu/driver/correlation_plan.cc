@@ -230,8 +230,9 @@ class CorrelationPlan final : public Plan {
     const int64_t most_chunks = task_chunks_;
     double least_time = INFINITY;
     std::pair best(most_pixels, most_chunks);
-    for (int64_t pixels = most_pixels; pixels >= 2 * blocking_.filter_pixels;
-         pixels = pixels * 7 / 8) {
+    // Fewer would leave a product too few rows.
+    const int64_t least_pixels = std::max<int64_t>(16, 8 * Volume(blocking_.granule));
+    for (int64_t pixels = most_pixels; pixels >= least_pixels; pixels = pixels * 7 / 8) {
       Cut(pixels);
       for (task_chunks_ = most_chunks; task_chunks_ > 0; task_chunks_ = task_chunks_ * 7 / 8) {
         task_chunks_ = EvenPart(filter_.chunks(), task_chunks_);

@@ -69,7 +69,9 @@ constexpr Cut kSmallFilterCut = {36, 18, 64, 64};
 // A large one would come from memory, which is slower than transforming it again. So each task does
 // that, in pieces small enough for L2, and spreads the cost over more tiles.
 constexpr Cut kLargeFilterCut = {72, 72, 32, 32};
-// If the caller keeps it, it does come from memory, once for each bundle.
+// A filter that the caller keeps comes from memory whatever its size, once for each bundle. Narrow
+// pieces let the threads share out the filter, where each would otherwise fetch all of it.
+constexpr Cut kSmallKeptFilterCut = {36, 18, 64, 16};
 constexpr Cut kLargeKeptFilterCut = {144, 72, 64, 16};
 
 template <typename T>
@@ -98,7 +100,7 @@ class WinogradCorrelator final : public Correlator<T> {
     blocking.staging = Staging::kClipped;
     blocking.pixels = cut().tiles * m * m;
     blocking.least_pixels = cut().least_tiles * m * m;
-    blocking.filter_pixels = (small_ ? 4 : 8) * m * m;
+    blocking.filter_pixels = 16 * m * m;
     blocking.groups = groups_;
     blocking.targets = chunk_;
     blocking.most_shared_bytes = small_ ? 2 * kSmallFilterBytes : 0;
@@ -225,7 +227,8 @@ class WinogradCorrelator final : public Correlator<T> {
   };
 
   const Cut& cut() const {
-    return small_ ? kSmallFilterCut : kept_ ? kLargeKeptFilterCut : kLargeFilterCut;
+    if (kept_) return small_ ? kSmallKeptFilterCut : kLargeKeptFilterCut;
+    return small_ ? kSmallFilterCut : kLargeFilterCut;
   }
 
   // Pieces are numbered in the order of their use.
