@@ -89,6 +89,13 @@ struct Problem {
     return {axes[0].*field, axes[1].*field, axes[2].*field};
   }
   int64_t taps() const { return Volume(Each(&Axis::filter)); }
+  // Whether each output reads one pixel of the input, and no padding.
+  bool IsPointwise() const {
+    for (const Axis& axis : axes) {
+      if (axis.filter != 1 || axis.pad_before + axis.pad_after() != 0) return false;
+    }
+    return true;
+  }
   int64_t input_pixels() const { return Volume(Each(&Axis::input)); }
   int64_t output_pixels() const { return Volume(Each(&Axis::output)); }
   int64_t input_elements() const { return batch * input_pixels() * input_channels(); }

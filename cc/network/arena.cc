@@ -89,6 +89,18 @@ std::vector<Nest> NestValues(Steps& steps) {
   return nests;
 }
 
+// The residual that a step could add its sums to where it lies, or else kNoValue.
+int ResidualOf(const Step& step) {
+  const auto* convolve = std::get_if<step::Convolve>(&step.work);
+  if (convolve == nullptr || convolve->after.term.shared_by != 1) return kNoValue;
+  // That takes the plain GEMM, which with fewer outputs may not be the fastest.
+  constexpr int64_t kLeastOutputs = 16;
+  const Map rest = {convolve->after.factor, {}, convolve->after.curve};
+  const bool can_add = convolve->has_free_choice() && convolve->problem.IsPointwise() &&
+                       convolve->problem.group_outputs >= kLeastOutputs && rest.AsEpilogue();
+  return can_add ? convolve->after.term.value : kNoValue;
+}
+
 // The arena is a row of shelves, each holding one value at a time. The first half of the threads
 // take the first half of a value's pixels, so with every value centred, each half of a shelf stays
 // with the same cores. That pays where two cores, or two groups of them, share no cache.
@@ -157,10 +169,24 @@ Arena PlaceValues(Steps& steps) {
   }
   Shelves shelves;
   std::vector<int> shelf_of(places.size());
-  for (const Step& step : steps.steps) {
+  // A result takes the place of a residual that nothing else will read.
+  const auto takes_over = [&](const Step& step, int residual) {
+    if (residual == kNoValue || nests[residual].root != residual) return false;
+    const std::vector<int> roots = roots_of(step);
+    return nests[step.output].root == step.output && places[residual].home == Home::kArena &&
+           last_use[residual] == &step && std::count(roots.begin(), roots.end(), residual) == 1;
+  };
+  for (Step& step : steps.steps) {
     if (const int root = nests[step.output].root; places[root].home == Home::kNowhere) {
       places[root].home = Home::kArena;
-      shelf_of[root] = shelves.Take(Elements(steps.values[root].shape));
+      if (const int residual = ResidualOf(step); takes_over(step, residual)) {
+        shelf_of[root] = shelf_of[residual];
+        auto& convolve = std::get<step::Convolve>(step.work);
+        convolve.after.term = {};
+        convolve.accumulates = true;
+      } else {
+        shelf_of[root] = shelves.Take(Elements(steps.values[root].shape));
+      }
     }
     for (const int root : roots_of(step)) {
       if (last_use[root] != &step || places[root].home != Home::kArena) continue;

@@ -7,18 +7,12 @@
 #include "cc/conv/cpu/driver/block.h"
 #include "cc/conv/cpu/winograd/designed_filter.h"
 #include "cc/network/fuse.h"
+#include "cc/network/shrink.h"
 
 namespace tfops::network {
 namespace {
 
 using conv::Algorithm;
-
-std::optional<conv::Activation> AsEpilogue(const Map& map) {
-  if (map.factor.exists() || map.term.exists() || map.curve.gain != 1) return std::nullopt;
-  if (map.curve.activation == Activation::kRelu) return conv::Activation::kRelu;
-  if (map.curve.activation == Activation::kRelu6) return conv::Activation::kRelu6;
-  return map.activates() ? std::nullopt : std::optional(conv::Activation::kNone);
-}
 
 Result<std::unique_ptr<conv::Plan>> PlanFor(const step::Convolve& convolve, const float* filter,
                                             const conv::Machine& machine) {
@@ -46,6 +40,7 @@ Result<std::shared_ptr<const Program>> Program::Make(Steps steps, int64_t weight
     program->output_shapes_.push_back(steps.values[output].shape);
   if (steps.KeepsImagesApart()) program->batch_ = steps.values[0].shape[0];
   Fuse(steps);
+  ShrinkBeforeConvolving(steps);
   program->steps_ = std::move(steps);
   program->CutBatch(weight_bytes);
   program->arena_ = PlaceValues(program->steps_);
@@ -99,9 +94,9 @@ Status Program::PlanConvolutions(conv::FilterUse filter_use, int threads) {
     auto& [plan, use, activation, filter] = convolutions_.emplace_back();
     const auto* convolve = std::get_if<step::Convolve>(&step.work);
     if (convolve == nullptr) continue;
-    const std::optional<conv::Activation> epilogue = AsEpilogue(convolve->after);
+    const std::optional<conv::Activation> epilogue = convolve->after.AsEpilogue();
     use = {filter_use, !convolve->before.is_copy() || !is_dense(step.inputs[0]),
-           !epilogue || !is_dense(step.output), true};
+           !epilogue || !is_dense(step.output), true, convolve->accumulates};
     activation = use.result_port ? conv::Activation::kNone : *epilogue;
     auto planned = PlanFor(*convolve, steps_.values[convolve->filter].constant,
                            {isa_, threads, simd::MachineCaches(), use});

@@ -4,6 +4,13 @@
 
 namespace tfops::network {
 
+std::optional<conv::Activation> Map::AsEpilogue() const {
+  if (factor.exists() || term.exists() || curve.gain != 1) return std::nullopt;
+  if (curve.activation == Activation::kRelu) return conv::Activation::kRelu;
+  if (curve.activation == Activation::kRelu6) return conv::Activation::kRelu6;
+  return activates() ? std::nullopt : std::optional(conv::Activation::kNone);
+}
+
 std::vector<int> Step::Reads() const {
   std::vector<int> reads = inputs;
   const auto add = [&](const Map& map) {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -44,6 +45,9 @@ struct Map {
 
   bool activates() const { return curve.activation != Activation::kNone; }
   bool is_copy() const { return !factor.exists() && !term.exists() && !activates(); }
+
+  // The activation of a convolution's own epilogue, if that does all of this.
+  std::optional<conv::Activation> AsEpilogue() const;
 };
 
 namespace step {
@@ -58,6 +62,10 @@ struct Convolve {
   int scale = kNoValue;
   int bias = kNoValue;
   Map after = {};
+  bool accumulates = false;  // The output's place holds a term, which is added with the bias.
+
+  // Otherwise a change to the problem could rule out the algorithm that was asked for.
+  bool has_free_choice() const { return !insists || algorithm == conv::Algorithm::kAuto; }
 };
 struct Broadcast {  // Any elementwise op that is no Map.
   pointwise::Op op;

@@ -9,14 +9,14 @@ PlanCache::Key PlanCache::KeyOf(const Problem& problem, Pass pass, Algorithm req
                                 const Machine& machine) {
   const auto& [dtype, layout, batch, groups, group_inputs, group_outputs, axes] = problem;
   const auto& [isa, threads, caches, use] = machine;
-  const auto& [filter_use, input_port, result_port, threads_are_awake] = use;
+  const auto& [filter_use, input_port, result_port, threads_are_awake, accumulates] = use;
   Key key;
   auto append = [next = key.begin()](auto... fields) mutable {
     ((*next++ = static_cast<int64_t>(fields)), ...);
   };
   append(dtype, layout, batch, groups, group_inputs, group_outputs, pass, requested);
   append(isa, threads, caches.level1, caches.level2);
-  append(filter_use, input_port, result_port, threads_are_awake);
+  append(filter_use, input_port, result_port, threads_are_awake, accumulates);
   for (const auto& [input, filter, output, stride, dilation, pad_before] : axes) {
     append(input, filter, output, stride, dilation, pad_before);
   }

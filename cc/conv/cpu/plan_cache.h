@@ -27,7 +27,7 @@ class PlanCache {
 
  private:
   // Every field of Get's arguments: 16 of their own, and 6 for each axis.
-  using Key = std::array<int64_t, 16 + 6 * kAxes>;
+  using Key = std::array<int64_t, 17 + 6 * kAxes>;
 
   struct Entry {
     Key key;

@@ -31,6 +31,7 @@ class GemmCorrelator final : public Correlator<T> {
         caches_(machine.caches),
         paired_(SumsPairs(problem, pass, machine.isa)),
         kept_(machine.use.filter != FilterUse::kOnce),
+        accumulates_(machine.use.accumulates),
         in_place_(!kept_ && ReadsFilterInPlace(problem, pass)),
         channels_(paired_ ? WithPairedSources(problem, pass) : problem, pass),
         groups_(
@@ -181,7 +182,7 @@ class GemmCorrelator final : public Correlator<T> {
       Slice offsets(1);
       AppendTerms(phase, task.boxes[0].source.pitch, block.sources.size(), depth, offsets);
       offsets.AttachTo(gemm);
-      gemm.accumulate = first_slice + slice > 0;
+      gemm.accumulate = accumulates_ || first_slice + slice > 0;
       for (int64_t first = columns.begin; first < columns.end; first += chunk_) {
         const Range targets = {first, std::min(first + chunk_, columns.end)};
         gemm.columns = targets.size();
@@ -239,6 +240,7 @@ class GemmCorrelator final : public Correlator<T> {
   simd::Caches caches_;
   bool paired_;
   bool kept_;
+  bool accumulates_;
   bool in_place_;
   Channels channels_;
   int64_t groups_;   // In a block,
