@@ -107,7 +107,8 @@ class GemmCorrelator final : public Correlator<T> {
     gemm.rows = ListPixels(phase, task.boxes, a, c);
     gemm.lookahead = &task.lookahead;
     gemm.panel_width = panel_;
-    gemm.streams = kept_;
+    // A filter that was packed beforehand lies beyond L2, kept or not.
+    gemm.streams = task.unpacked == nullptr;
     task.lookahead.Spread(kernels_.Tiles(gemm.rows, task.block.targets.size()) *
                           task.block.groups.size() * Depth(phase));
     // A kept filter streams in as it lies, chunk by chunk. With any other, all chunks share a slice
