@@ -53,8 +53,8 @@ Blocks::Blocks(const Shape& shape, const std::vector<const Shape*>& tensors) {
        limit = kBlockPoints) {
     slice_points_ *= sizes_[cut_--];
   }
-  // A block is whole strips, unless that would make it much too large.
-  int64_t unit = kStripPoints / std::gcd(kStripPoints, slice_points_);
+  // A block is whole waves, unless that would make it much too large.
+  int64_t unit = kWavePoints / std::gcd(kWavePoints, slice_points_);
   if (unit * slice_points_ > 2 * kBlockPoints) unit = 1;
   slices_ = std::min(EvenPart(sizes_[cut_], kBlockPoints / slice_points_, unit), sizes_[cut_]);
   cuts_ = CeilDiv(sizes_[cut_], slices_);

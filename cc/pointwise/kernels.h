@@ -1,6 +1,6 @@
 // The inner loops of evaluate.h. They take any count, and touch no memory beyond it.
 //
-// The main one is an interpreter. It takes a *strip* of points through all the instructions, with
+// The main one is an interpreter. It takes a *wave* of points through all the instructions, with
 // the latest value in registers. So an instruction is decoded once for several vectors, and every
 // tensor is read and written at an even pace.
 #ifndef TFOPS_CC_POINTWISE_KERNELS_H_
@@ -69,7 +69,7 @@ struct Code {
 };
 
 // Points beyond a multiple of this take several times as long.
-inline constexpr int64_t kStripPoints = 64;
+inline constexpr int64_t kWavePoints = 64;
 
 struct Kernels {
   void (*run)(const Code& code, int64_t count);

@@ -33,9 +33,9 @@ template <void kFunction(V (&)[kPair])>
 
 // The values of neighbouring points, in registers: kCount whole vectors, or else part of one.
 template <int kCount, bool kWhole>
-class Strip {
+class Wave {
  public:
-  TFOPS_INLINE Strip(int64_t first, int64_t lanes) : first_(first), lanes_(lanes) {}
+  TFOPS_INLINE Wave(int64_t first, int64_t lanes) : first_(first), lanes_(lanes) {}
 
   TFOPS_INLINE void Run(const Code& code) {
     for (const Instruction* next = code.begin; next != code.end; ++next) {
@@ -202,14 +202,14 @@ class Strip {
 };
 
 // Fewer would spend more time on decoding, and more would leave 16 registers too few for the ops.
-constexpr int kStripVectors = 8;
+constexpr int kWaveVectors = 8;
 
 // Between two reads of a tensor the instructions take too long for the hardware to fetch far
 // enough.
 constexpr int64_t kAheadPoints = 32 * kLanes<float> > 256 ? 32 * kLanes<float> : 256;
 
 template <int kCount>
-TFOPS_INLINE void RunStrips(const Code& code, int64_t& first, int64_t count) {
+TFOPS_INLINE void RunWaves(const Code& code, int64_t& first, int64_t count) {
   constexpr int64_t kPoints = kCount * kLanes<float>;
   for (; first + kPoints <= count; first += kPoints) {
     for (const int* stream = code.streams; stream != code.streams_end; ++stream) {
@@ -218,18 +218,18 @@ TFOPS_INLINE void RunStrips(const Code& code, int64_t& first, int64_t count) {
       for (int64_t point = 0; point < kPoints; point += kCacheLineBytes / kSizeOf<float>)
         __builtin_prefetch(next + point);
     }
-    Strip<kCount, true>(first, kLanes<float>).Run(code);
+    Wave<kCount, true>(first, kLanes<float>).Run(code);
   }
 }
 
 void Run(const Code& given, int64_t count) {
   const Code code = given;
   int64_t i = 0;
-  RunStrips<kStripVectors>(code, i, count);
-  if constexpr (kStripVectors * kLanes<float> > kStripPoints)
-    RunStrips<kStripPoints / kLanes<float>>(code, i, count);
-  for (; i + kLanes<float> <= count; i += kLanes<float>) Strip<1, true>(i, kLanes<float>).Run(code);
-  if (i < count) Strip<1, false>(i, (count - i) % kLanes<float>).Run(code);
+  RunWaves<kWaveVectors>(code, i, count);
+  if constexpr (kWaveVectors * kLanes<float> > kWavePoints)
+    RunWaves<kWavePoints / kLanes<float>>(code, i, count);
+  for (; i + kLanes<float> <= count; i += kLanes<float>) Wave<1, true>(i, kLanes<float>).Run(code);
+  if (i < count) Wave<1, false>(i, (count - i) % kLanes<float>).Run(code);
 }
 
 void Fill(float value, float* result, int64_t count) {

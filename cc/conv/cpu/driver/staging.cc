@@ -54,11 +54,7 @@ Images<T> Images<T>::Ported() const {
 
 template <typename T>
 Range Images<T>::Inside(const Region& region, int axis) const {
-  const auto before = [&](int64_t position) {
-    const int64_t distance = std::max<int64_t>(position - region.first[axis], 0);
-    return std::min(CeilDiv(distance, region.step[axis]), region.size[axis]);
-  };
-  return {before(0), before(size_[axis])};
+  return StepsInside(region.first[axis], region.step[axis], region.size[axis], size_[axis]);
 }
 
 template <typename T>

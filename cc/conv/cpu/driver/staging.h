@@ -3,6 +3,7 @@
 #ifndef TFOPS_CC_CONV_CPU_DRIVER_STAGING_H_
 #define TFOPS_CC_CONV_CPU_DRIVER_STAGING_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "cc/base/integer.h"
@@ -16,6 +17,14 @@ inline constexpr int64_t kStagingSlack = 16;
 
 inline int64_t Dot(const Point& a, const Point& b) {
   return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
+
+// Which of `count` positions, `step` apart from `first` on, fall on an axis of `size`.
+inline Range StepsInside(int64_t first, int64_t step, int64_t count, int64_t size) {
+  const auto before = [&](int64_t position) {
+    return std::min(CeilDiv(std::max<int64_t>(position - first, 0), step), count);
+  };
+  return {before(0), before(size)};
 }
 
 // A box of pixels, each with contiguous channels.

@@ -133,9 +133,6 @@ class StripReducer final : public Reducer<float> {
       Point first;
       for (int i = 0; i < kAxes; ++i)
         first[i] = at[i] * phase.axes[i].stride + tap[i] - box.margin[i];
-      const auto before = [&](int64_t column) {
-        return std::min(CeilDiv(std::max<int64_t>(column - first[2], 0), stride), count);
-      };
       const auto pack = [&](const float* from, int64_t pitch, Range terms) {
         if (terms.size() == 0) return;
         kernels_.pack(from, pitch, terms.size(), channels,
@@ -143,7 +140,8 @@ class StripReducer final : public Reducer<float> {
       };
       const bool row_exists =
           first[0] >= 0 && first[0] < source.size[0] && first[1] >= 0 && first[1] < source.size[1];
-      const Range inside = row_exists ? Range{before(0), before(source.size[2])} : Range{};
+      const Range inside =
+          row_exists ? StepsInside(first[2], stride, count, source.size[2]) : Range{};
       pack(kZeros.data(), 0, {0, inside.begin});
       first[2] += inside.begin * stride;
       if (inside.size() > 0) pack(source.At(first), stride * source.pitch[2], inside);
