@@ -216,4 +216,4 @@ class PlacesTest(TestCase):
 
     def test_mirrored_strategy_and_two_workers(self):
         script = self.create_tempfile("strategies.py", STRATEGIES).full_path
-        self.assertEqual(run_python(script).stdout, "2 replicas\n" * 3)
+        self.assertEqual(run_python(script, NEEDS="scipy sklearn").stdout, "2 replicas\n" * 3)

@@ -1,7 +1,9 @@
 """What saved graphs and callers depend on: the op definitions and the public signatures."""
 
+import functools
 import inspect
 
+import keras
 from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.python.client import pywrap_tf_session
 
@@ -16,6 +18,9 @@ def op_definitions():
 
 def describe(function):
     """The parameters as they would be declared, each default by its repr."""
+    # Early releases of Python 3.11 would describe the __new__ that a layer inherits.
+    if isinstance(function, type) and issubclass(function, keras.Layer):
+        function = functools.partial(function.__init__, None)
     parameters = inspect.signature(function).parameters.values()
     plain = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
     return {
