@@ -144,6 +144,16 @@ class ServingTest(support.TestCase):
                 session.run(assign, {feed: values})
                 self.assertEqual(session.run(y).item(), 72 * value)
 
+    def test_loaded_weights_get_memory_of_their_own(self):
+        weights = [w + 1 for w in self.model.get_weights()]
+        file = self.create_tempdir().full_path + "/model.weights.h5"
+        self.model.save_weights(file)
+        for load in lambda: self.model.load_weights(file), lambda: self.model.set_weights(weights):
+            self.assertEqual(support.kernels(load)[1]["DeepCopy"], len(weights))
+        self.assertSame(self.model.get_weights(), weights)
+        tfops.disable()
+        self.assertEqual(support.kernels(load)[1]["DeepCopy"], 0)
+
     def test_a_window_that_does_not_fit_ends_as_in_stock(self):
         filters = self.model.layers[0].kernel.value
         serve = serving(
