@@ -89,7 +89,7 @@ std::vector<Nest> NestValues(Steps& steps) {
   return nests;
 }
 
-// The residual that a step could add its sums to where it lies, or else kNoValue.
+// The residual that a step could overwrite with its result, or else kNoValue.
 int ResidualOf(const Step& step) {
   const auto* convolve = std::get_if<step::Convolve>(&step.work);
   if (convolve == nullptr || convolve->after.term.shared_by != 1) return kNoValue;

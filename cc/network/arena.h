@@ -1,5 +1,5 @@
 // Finds a place for each value. Values that are not alive at once share memory, a part of a
-// concatenation is computed where the whole needs it, and a residual is added to where it lies.
+// concatenation is computed where the whole needs it, and a sum may overwrite its residual.
 #ifndef TFOPS_CC_NETWORK_ARENA_H_
 #define TFOPS_CC_NETWORK_ARENA_H_
 

@@ -56,6 +56,7 @@ class Shrinker {
       const auto* other = std::get_if<step::Convolve>(&reader->work);
       return other != nullptr && IsPerChannel(other->before) && other->problem.IsPointwise() &&
              other->problem.Each(&Axis::input) == convolve.problem.Each(&Axis::output) &&
+             other->problem.Each(&Axis::output) == first.Each(&Axis::output) &&
              other->problem.Each(&Axis::stride) == first.Each(&Axis::stride);
     };
     Operand& term = convolve.after.term;

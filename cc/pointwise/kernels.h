@@ -13,9 +13,8 @@
 
 namespace tfops::pointwise {
 
-// A gradient takes its operands as TensorFlow's op does. A relu's takes the gradient of the result,
-// and then the input or, unless it is leaky, the result. A sigmoid's and a tanh's take the result
-// first.
+// A gradient has the operands of TensorFlow's op: (dy, x) for the relus, and (y, dy) for the
+// sigmoid and tanh. A relu that is not leaky may be given y in place of x.
 enum class Op : uint8_t {
   kCopy,
   kAdd,

@@ -2,8 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -89,6 +91,43 @@ TEST(Network, ComputesOnlyThePixelsThatAStrideReads) {
     EXPECT_EQ(all[0].problem.output_pixels(), 9 * 12);
     EXPECT_EQ(all[1].problem.output_pixels(), other_stride == 2 ? 5 * 6 : 9 * 12);
     example.CheckOnAnyThreads();
+  }
+}
+
+// Cut down to one pixel, a convolution has no use for a stride, and so has the same as its sibling.
+TEST(Network, KeepsThePixelsThatASiblingReads) {
+  for (const bool whole_first : {false, true}) {
+    Example example({1, 2, 2, 16}, 0);
+    const int x = example.Convolve(0, 1, 16);
+    const int first = example.Convolve(x, 1, 16);
+    const int second = example.Convolve(x, 1, 16);
+    example.Output(example.Convolve(whole_first ? first : second, 3, 16));
+    example.Output(example.Convolve(whole_first ? second : first, 1, 16, 2));
+    example.CheckOnAnyThreads();
+  }
+}
+
+// Mostly pointwise convolutions, with strides, siblings and residuals, on images down to one pixel.
+TEST(Network, RandomTreesOfStrides) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    SCOPED_TRACE(seed);
+    Example example({1 + seed % 2, 1 + seed % 5, 1 + seed % 7, 16}, seed);
+    std::vector<int> images = {0};
+    std::set<int> unread;
+    for (int layer = 0; layer < 8; ++layer) {
+      const int x = images[layer + 1 - example.Upto(std::min(layer + 1, 3))];
+      const int other = images[example.Upto(layer + 1) - 1];
+      int y = example.Upto(6) == 1
+                  ? example.Pool(x, true, true)
+                  : example.Convolve(x, example.Upto(6) == 1 ? 3 : 1, 16, example.Upto(2));
+      if (example.ShapeOf(y) == example.ShapeOf(other) && example.Upto(2) == 1)
+        y = example.Apply(Op::kAdd, other, y);
+      unread.erase(x);
+      unread.insert(images.emplace_back(y));
+    }
+    for (const int x : unread) example.Output(x);
+    Network network = example.MakeNetwork(simd::SupportedIsas().back());
+    example.Check(network, 1);
   }
 }
 

@@ -63,8 +63,9 @@ Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Al
   std::vector<std::pair<double, const Method*>> candidates;
   for (const Method& method : kMethods) {
     if (!Allows(requested, method.algorithm)) continue;
-    if (machine.use.accumulates && method.plan != PlanGemm) continue;
-    const Result<double> cost = method.cost(problem, pass, machine.isa, machine.use.filter);
+    const Result<double> cost = machine.use.accumulates && method.plan != PlanGemm
+                                    ? Error("it cannot add to its result")
+                                    : method.cost(problem, pass, machine.isa, machine.use.filter);
     if (cost.ok()) candidates.emplace_back(*cost, &method);
     refusal = cost.status();
   }
