@@ -54,6 +54,8 @@ struct Axis {
   constexpr int64_t pad_after() const {
     return std::max<int64_t>(Source(output - 1, filter - 1) + 1 - input, 0);
   }
+
+  constexpr bool is_padded() const { return pad_before + pad_after() != 0; }
 };
 
 // Depth, height and width. 1-D and 2-D problems lack the leading ones.
@@ -92,7 +94,7 @@ struct Problem {
   // Whether each output reads one pixel of the input, and no padding.
   bool IsPointwise() const {
     for (const Axis& axis : axes) {
-      if (axis.filter != 1 || axis.pad_before + axis.pad_after() != 0) return false;
+      if (axis.filter != 1 || axis.is_padded()) return false;
     }
     return true;
   }

@@ -190,13 +190,10 @@ class Fuser {
   static bool TakeInPad(Step& step, Step& producer) {
     auto& pool = std::get<pool::Forward>(step.work);
     const auto& pad = std::get<pool::Forward>(producer.work);
-    const auto is_bare = [](const conv::Axis& axis) {
-      return axis.pad_before + axis.pad_after() == 0;
-    };
     const auto only_pads = [](const conv::Axis& axis) {
       return axis.filter == 1 && axis.stride == 1;
     };
-    if (pool.pads_with_zeros || !is_bare(pool.problem.height) || !is_bare(pool.problem.width) ||
+    if (pool.pads_with_zeros || pool.problem.height.is_padded() || pool.problem.width.is_padded() ||
         !pad.averages || !only_pads(pad.problem.height) || !only_pads(pad.problem.width)) {
       return false;
     }

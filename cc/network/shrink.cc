@@ -10,8 +10,6 @@ namespace {
 
 using conv::Axis;
 
-bool IsUnpadded(const Axis& axis) { return axis.pad_before + axis.pad_after() == 0; }
-
 bool IsPerChannel(const Operand& operand) { return operand.shared_by == kMaxElements; }
 bool IsPerChannel(const Map& map) { return IsPerChannel(map.factor) && IsPerChannel(map.term); }
 
@@ -89,7 +87,7 @@ class Shrinker {
     auto pool = std::get<pool::Forward>(last.work);
     conv::Problem& problem = convolve.problem;
     auto& [dtype, batch, channels, height, width] = pool.problem;
-    if (!pool.averages || !IsUnpadded(height) || !IsUnpadded(width) ||
+    if (!pool.averages || height.is_padded() || width.is_padded() ||
         2 * height.output * width.output > height.input * width.input ||
         !Follows(pool.problem, problem) || !problem.IsPointwise() ||
         problem.input_pixels() != problem.output_pixels() ||
