@@ -28,6 +28,19 @@ class PointwiseTest(TestCase):
     def ops(self, function, *shapes, known="known"):
         return self.compare(beside_a_convolution(function, known), *map(self.normal, shapes))
 
+    def training_ops(self, layer, activation, shapes="known"):
+        """The same, for a normalization with its activation and their gradient."""
+        layer.build([None, 6, 7, 24])
+
+        def function(x, dy):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = activation(layer(x, training=True))
+            return y, tape.gradient(y, x, dy)
+
+        inputs = (self.normal([4, 6, 7, 24], layer.compute_dtype) for _ in range(2))
+        return self.compare(beside_a_convolution(function, shapes), *inputs)
+
     @parameterized.product(shapes=["known", "batch"], axis=[-1, 1])
     def test_batch_normalization_takes_few_trips(self, shapes, axis):
         layer = keras.layers.BatchNormalization(axis)
@@ -109,30 +122,12 @@ class PointwiseTest(TestCase):
         layer = keras.layers.BatchNormalization(
             gamma_initializer=keras.initializers.Constant(4), dtype=dtype
         )
-        layer.build([None, 6, 7, 24])
-
-        def function(x, dy):
-            with tf.GradientTape() as tape:
-                tape.watch(x)
-                y = activation(layer(x, training=True))
-            return y, tape.gradient(y, x, dy)
-
-        inputs = (self.normal([4, 6, 7, 24], layer.compute_dtype) for _ in range(2))
-        self.assertEqual(self.compare(beside_a_convolution(function), *inputs)[MOMENTS], 1)
+        self.assertEqual(self.training_ops(layer, activation)[MOMENTS], 1)
 
     @parameterized.product(slope=[0.1, 0.2, -0.7, 3], dtype=["float32", "mixed_bfloat16"])
     def test_a_leaky_relu_and_its_gradient_join_the_normalization(self, slope, dtype):
         layer = keras.layers.BatchNormalization(dtype=dtype)
-        layer.build([None, 6, 7, 24])
-
-        def function(x, dy):
-            with tf.GradientTape() as tape:
-                tape.watch(x)
-                y = tf.nn.leaky_relu(layer(x, training=True), slope)
-            return y, tape.gradient(y, x, dy)
-
-        inputs = (self.normal([4, 6, 7, 24], layer.compute_dtype) for _ in range(2))
-        counts = self.compare(beside_a_convolution(function), *inputs)
+        counts = self.training_ops(layer, lambda x: tf.nn.leaky_relu(x, slope))
         self.assertEmpty([op for op in counts if "LeakyRelu" in op])
 
     @parameterized.product(
@@ -147,16 +142,7 @@ class PointwiseTest(TestCase):
     )
     def test_smooth_activations_and_their_gradients(self, activation, dtype, shapes):
         layer = keras.layers.BatchNormalization(dtype=dtype)
-        layer.build([None, 6, 7, 24])
-
-        def function(x, dy):
-            with tf.GradientTape() as tape:
-                tape.watch(x)
-                y = activation(layer(x, training=True))
-            return y, tape.gradient(y, x, dy)
-
-        inputs = (self.normal([4, 6, 7, 24], layer.compute_dtype) for _ in range(2))
-        counts = self.compare(beside_a_convolution(function, shapes), *inputs)
+        counts = self.training_ops(layer, activation, shapes)
         stock = {"Erfc", "Exp", "Pow", "Tanh", "TanhGrad", "Sigmoid", "SigmoidGrad"}
         self.assertNoCommonElements(stock | {"_UnaryOpsComposition"}, counts)
 
