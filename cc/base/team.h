@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "cc/base/host.h"
+#include "cc/base/job_board.h"
 #include "cc/base/memory_block.h"
 
 namespace tfops {
@@ -27,12 +28,10 @@ class Team final : public Host {
   Result<std::byte*> Workspace(int64_t bytes) override;
 
  private:
-  class Board;
-
   void Schedule(std::function<void()> job) override;
 
   Executor* lender_ = nullptr;
-  std::shared_ptr<Board> board_;  // A helper may start after the team has ended.
+  std::shared_ptr<JobBoard> board_;  // A helper may start after the team has ended.
   MemoryBlock workspace_;
 };
 

@@ -61,8 +61,9 @@ TFOPS_INLINE Vec<uint32_t> NearestBFloat16(Vec<float> v) {
   return is_number ? words + 0x7fff + (words >> 16 & 1) : words | 0x400000;
 }
 
-TFOPS_INLINE void Store(Vec<float> v, BFloat16* to) {
-  const auto rounded = NearestBFloat16(v) >> 16;
+// For values that a bfloat16 holds as they are.
+TFOPS_INLINE void StoreExact(Vec<float> v, BFloat16* to) {
+  const auto rounded = Vec<uint32_t>(v) >> 16;
 #ifdef TFOPS_ISA_AVX2
   const auto bits = _mm_packus_epi32(_mm256_castsi256_si128(__m256i(rounded)),
                                      _mm256_extracti128_si256(__m256i(rounded), 1));
@@ -70,6 +71,10 @@ TFOPS_INLINE void Store(Vec<float> v, BFloat16* to) {
   const auto bits = __builtin_convertvector(rounded, HalfBits);
 #endif
   std::memcpy(static_cast<void*>(to), &bits, sizeof(bits));
+}
+
+TFOPS_INLINE void Store(Vec<float> v, BFloat16* to) {
+  StoreExact(Vec<float>(NearestBFloat16(v)), to);
 }
 
 // What storing as a half type and loading again would give.

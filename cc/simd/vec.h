@@ -129,6 +129,19 @@ TFOPS_INLINE V Fma(V a, V b, V c) {
 #endif
 }
 
+TFOPS_INLINE Vec<float> SquareRoot(Vec<float> x) {
+#ifdef TFOPS_ISA_AVX512
+  return _mm512_maskz_sqrt_ps(0xffff, x);
+#elif defined(TFOPS_ISA_AVX2)
+  return _mm256_sqrt_ps(x);
+#elif defined(TFOPS_ISA_NEON)
+  return vsqrtq_f32(x);
+#else
+  for (int lane = 0; lane < kLanes<float>; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+#endif
+}
+
 // These keep an x that is NaN. On x86 each is one instruction, which GCC does not find by itself.
 template <typename V>
 TFOPS_INLINE V AtLeast(V bound, V x) {

@@ -1,11 +1,13 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <chrono>
 #include <cmath>
 #include <numeric>
 #include <vector>
 
 #include "cc/base/dtype.h"
+#include "cc/base/job_board.h"
 #include "cc/base/tensor_view.h"
 #include "cc/simd/isa.h"
 #include "tests/cc/test_support.h"
@@ -105,6 +107,16 @@ TEST(Executor, FinishesWhenThePoolNeverGetsRound) {
   EXPECT_EQ(runs, 10);
   for (const auto& job : executor.jobs) job();
   EXPECT_EQ(runs, 10);
+}
+
+TEST(JobBoard, KeepsTheNewestJobsAndReplacesAHelperThatLeft) {
+  JobBoard board(std::chrono::microseconds(1));
+  std::vector<int> ran;
+  EXPECT_TRUE(board.Post([&] { ran.push_back(1); }, 1));
+  EXPECT_FALSE(board.Post([&] { ran.push_back(2); }, 1));
+  board.Help();
+  EXPECT_EQ(ran, std::vector{2});
+  EXPECT_TRUE(board.Post([] {}, 1));
 }
 
 TEST(Isa, ACapSelectsASupportedSetOrNamesTheChoices) {
