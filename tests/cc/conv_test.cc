@@ -4,7 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "cc/conv/cpu/exchange.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
+#include "cc/conv/cpu/reshape.h"
 #include "tests/cc/conv_support.h"
 
 namespace tfops::conv {
@@ -131,6 +133,28 @@ TEST(Conv, UnusualLayers) {
     CheckAllMethods(*layer.ToProblem(DType::kFloat64, Layout::kChannelsFirst), Data::kIntegers,
                     {2});
   }
+}
+
+TEST(Conv, FewPixelsExchangeRolesWithTheFilter) {
+  for (const DType dtype : {DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
+    for (const Layer& layer : {Layer{1, {1}, {1}, 700, 200}, Layer{3, {2, 3}, {1, 1}, 301, 454},
+                               Layer{5, {3, 2}, {3, 2}, 50, 500}}) {
+      const Problem problem = *layer.ToProblem(dtype);
+      ASSERT_TRUE(
+          ExchangeOperands(FoldWindows(problem, kKiB), Pass::kInputGradient, FilterUse::kOnce));
+      VisitDType(dtype, [&](auto zero) {
+        const PassTester<decltype(zero)> tester(problem, Pass::kInputGradient, Data::kIntegers);
+        for (const simd::Isa isa : simd::SupportedIsas())
+          EXPECT_TRUE(tester.Check(Algorithm::kAuto, isa, {1, 7}));
+      });
+    }
+  }
+}
+
+TEST(Conv, ALargeResultGetsZerosBetweenItsStrides) {
+  const PassTester<float> tester(*Layer{1, {260, 258}, {1, 1}, 32, 2, 2}.ToProblem(),
+                                 Pass::kInputGradient, Data::kIntegers);
+  EXPECT_TRUE(tester.Check(kMethods[0], simd::SupportedIsas().back(), {1, 7}));
 }
 
 TEST(Conv, ZonesKeepOnlyTheTapsInsideTheImage) {

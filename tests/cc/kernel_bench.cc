@@ -44,7 +44,7 @@ class Bench {
     }
     const auto& strips = Get<StripKernels>();
     for (const int64_t width : {1, 2, 3}) {
-      const StripCase test(strips, 48, width, strips.most_depth);
+      const StripCase test(strips, 1, 48, width, strips.most_depth);
       Time(Concat("strips 48 x ", test.columns, " x ", strips.most_depth),
            48 * test.columns * strips.most_depth, [&] { strips.multiply(test.product); });
     }

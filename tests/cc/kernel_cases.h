@@ -77,24 +77,32 @@ struct ProductCase {
   Lookahead lookahead;
 };
 
-// Two row-major matrices with a row for each term, packed into strips.
+// Row-major matrices with a row for each term: one for each tap of A, and B.
 struct StripCase {
-  StripCase(const StripKernels& kernels, int64_t rows, int64_t width, int64_t depth)
+  StripCase(const StripKernels& kernels, int64_t taps, int64_t tap_rows, int64_t width,
+            int64_t depth)
       : columns(width * kernels.vector_lanes),
-        a(depth * rows + kernels.vector_lanes),
+        a(taps * depth * tap_rows),
         b(depth * columns),
-        c(rows * columns),
-        a_strips(CeilDiv(rows, kernels.vector_lanes) * kernels.strip_pitch),
-        b_strips(width * kernels.strip_pitch),
-        product{rows,     width,   depth, a_strips.data(), b_strips.data(),
-                c.data(), columns, false, &lookahead} {
-    kernels.pack(a.data(), rows, depth, rows, a_strips.data());
-    kernels.pack(b.data(), columns, depth, columns, b_strips.data());
+        added(taps * tap_rows * columns),
+        c(taps * tap_rows * columns),
+        strips(kernels.strip_elements(taps * tap_rows)),
+        a_terms(taps * kernels.most_depth),
+        b_terms(depth + kStripTermsAhead),
+        product{taps,          tap_rows, width,   depth,    a_terms.data(), b_terms.data(),
+                strips.data(), nullptr,  columns, c.data(), columns,        &lookahead} {
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t tap = 0; tap < taps; ++tap)
+        a_terms[tap * kernels.most_depth + k] = a.data() + (tap * depth + k) * tap_rows;
+      b_terms[k] = b.data() + k * columns;
+    }
+    std::fill(b_terms.begin() + depth, b_terms.end(), b.data());
   }
 
   int64_t columns;
-  Integers<float> a, b, c;
-  GuardedBuffer<float> a_strips, b_strips;
+  Integers<float> a, b, added, c;
+  GuardedBuffer<float> strips;
+  std::vector<const float*> a_terms, b_terms;
   Lookahead lookahead;
   StripProduct product;
 };

@@ -218,16 +218,18 @@ TEST_P(Kernel, Strips) {
   const auto& kernels = Get<StripKernels>();
   for (const int64_t depth : {int64_t{1}, int64_t{7}, int64_t{36}, kernels.most_depth}) {
     for (int64_t variant = 0; variant < 42; ++variant) {
-      const int64_t rows = (1 + variant % 3) * kMostStripTileRows;
-      StripCase test(kernels, rows, 1 + variant % 7, depth);
-      test.product.accumulate = variant % 2 == 1;
+      const int64_t rows = (1 + variant % 3) * std::max(kMostStripTileRows, kernels.vector_lanes);
+      StripCase test(kernels, variant % 5 == 0 ? 3 : 1, rows, 1 + variant % 7, depth);
+      const bool adds = variant % 2 == 1;
+      if (adds) test.product.added = test.added.data();
       test.lookahead.Add(reinterpret_cast<const std::byte*>(test.b.data()), 3, 0, 3000);
-      std::vector<float> expected = test.c.Values();
+      std::vector<float> expected = test.added.Values();
       for (int64_t i = 0; i < test.c.size(); ++i) {
-        if (!test.product.accumulate) expected[i] = 0;
+        if (!adds) expected[i] = 0;
+        const int64_t row = i / test.columns;
         for (int64_t k = 0; k < depth; ++k) {
-          expected[i] +=
-              test.a[k * rows + i / test.columns] * test.b[k * test.columns + i % test.columns];
+          expected[i] += test.a[(row / rows * depth + k) * rows + row % rows] *
+                         test.b[k * test.columns + i % test.columns];
         }
       }
       kernels.multiply(test.product);

@@ -6,6 +6,7 @@
 
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/cropped_filter.h"
+#include "cc/conv/cpu/exchange.h"
 #include "cc/conv/cpu/methods.h"
 #include "cc/conv/cpu/naive.h"
 #include "cc/conv/cpu/reshape.h"
@@ -81,6 +82,16 @@ Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Al
   return refusal;
 }
 
+Result<std::unique_ptr<Plan>> PlanEitherWay(const Problem& problem, Pass pass, Algorithm requested,
+                                            const Machine& machine) {
+  if (const std::optional<Problem> exchanged =
+          ExchangeOperands(problem, pass, machine.use.filter)) {
+    Result<std::unique_ptr<Plan>> plan = PlanCheapest(*exchanged, pass, requested, machine);
+    if (plan.ok()) return WithOriginalOperands(*exchanged, machine.isa, *std::move(plan));
+  }
+  return PlanCheapest(problem, pass, requested, machine);
+}
+
 Result<std::unique_ptr<Plan>> PlanSimplified(const Problem& problem, Pass pass, Algorithm requested,
                                              const Machine& machine) {
   // These two are asked for because of the filter's shape, so it stays as it is.
@@ -90,7 +101,7 @@ Result<std::unique_ptr<Plan>> PlanSimplified(const Problem& problem, Pass pass, 
   const std::optional<CroppedFilter> cropped = CropFilter(problem);
   const Problem folded = FoldWindows(cropped ? cropped->problem : problem, kMostChannels);
   Result<std::unique_ptr<Plan>> plan =
-      PlanCheapest(StackImages(FlattenPointwise(folded)), pass, requested, machine);
+      PlanEitherWay(StackImages(FlattenPointwise(folded)), pass, requested, machine);
   if (!plan.ok() || !cropped) return plan;
   return WithWholeFilter(problem, pass, *cropped, *std::move(plan));
 }

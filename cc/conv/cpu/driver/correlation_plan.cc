@@ -8,6 +8,7 @@
 #include "cc/base/workspace.h"
 #include "cc/conv/cpu/cost.h"
 #include "cc/conv/cpu/driver/packed_filter.h"
+#include "cc/simd/memory.h"
 
 namespace tfops::conv {
 namespace {
@@ -163,6 +164,9 @@ class CorrelationPlan final : public Plan {
     const auto has_taps = [](const Phase& phase) { return Volume(phase.taps()) > 0; };
     if (task_phases_ > 1) return tasks();
     return tasks() / phases() * std::count_if(phases_.begin(), phases_.end(), has_taps);
+  }
+  bool IsBusy(const Task& task) const {
+    return task_phases_ > 1 || Volume(phases_[task.phases.begin].taps()) > 0;
   }
   // Whether a task's sources are all in scratch when it ends.
   bool StagesOnce() const { return task_phases_ == 1 && blocking_.sources >= channels_.sources; }
@@ -389,15 +393,18 @@ class CorrelationPlan final : public Plan {
   }
 
   // Queues the result's memory if the task will write it all at once, and then the sources of the
-  // next task in order, which is most often this worker's next.
+  // next busy task, which is most often this worker's next.
   void Anticipate(const Task& task, Span<Target> targets, const Operands& operands,
                   Lookahead& lookahead) const {
     for (int64_t i = 0; !targets_.native() && i < targets.size(); ++i) {
       targets_.Anticipate(operands.result, targets[i].region, TargetChannels(task.block),
                           lookahead);
     }
-    if (task.index + 1 == tasks() || (task.index + 1) % target_blocks() != 0) return;
-    const Task next = TaskAt(task.index + 1);
+    int64_t index = task.index + 1;
+    if (index % target_blocks() != 0 || !IsBusy(task)) return;
+    while (index < tasks() && !IsBusy(TaskAt(index))) index += target_blocks();
+    if (index == tasks()) return;
+    const Task next = TaskAt(index);
     for (int64_t i = next.boxes.begin; i < next.boxes.end; ++i) {
       const Box box = bundles_[next.phases.begin].BoxAt(i);
       if (!box.empty())
@@ -405,8 +412,22 @@ class CorrelationPlan final : public Plan {
     }
   }
 
-  static void Clear(const Patch<T>& patch, int64_t channels) {
-    ForEachPoint(patch.size, [&](const Point& at) { std::fill_n(patch.At(at), channels, T{0}); });
+  // No arithmetic hides these stores, so in a large result they go past the caches.
+  void Clear(const Patch<T>& patch, int64_t channels) const {
+    const int64_t pixel_bytes = channels_.groups * channels_.targets * kSizeOf<T>;
+    const bool streams =
+        targets_.native() && channels * kSizeOf<T> % kCacheLineBytes == 0 &&
+        simd::ShouldStream(patch.data, problem_.result_elements(pass_) * kSizeOf<T>, pixel_bytes);
+    if (!streams) {
+      return ForEachPoint(patch.size,
+                          [&](const Point& at) { std::fill_n(patch.At(at), channels, T{0}); });
+    }
+    static constexpr std::byte kZeros[kCacheLineBytes] = {};
+    ForEachPoint(patch.size, [&](const Point& at) {
+      for (int64_t i = 0; i < channels; i += kCacheLineBytes / kSizeOf<T>)
+        simd::Stream(kZeros, patch.At(at) + i, kCacheLineBytes);
+    });
+    simd::FinishStreaming();
   }
 
   Problem problem_;

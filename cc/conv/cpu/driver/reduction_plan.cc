@@ -177,6 +177,10 @@ class ReductionPlan final : public Plan {
     task.block.sources = take(problem_.group_inputs, most_.sources);
     task.block.groups = take(problem_.groups, most_.groups);
     const int64_t split = index;
+    const FilterWriter<T> writer(
+        problem_, splits_ == 1 ? to_result_ : to_partial_,
+        splits_ == 1 ? operands.result : partials + split * problem_.filter_elements());
+    const bool writes_floats = (splits_ == 1 ? problem_.dtype : kDTypeOf<T>) == DType::kFloat32;
 
     // Every split takes the same share of bundles, to within one.
     const int64_t begin = split * bundles_.count() / splits_;
@@ -191,15 +195,14 @@ class ReductionPlan final : public Plan {
       if (blocking_.looks_ahead && bundle + 1 < bundles_.count()) {
         Anticipate(bundles_.BoxesOf(bundle + 1), task.block, operands, lookahead);
       }
+      if (bundle + 1 == end && writes_floats) task.result = writer.InPlace(task.block);
       reducer_->Accumulate(task, boxes, first);
       first = false;
     }
     // A split of nothing but empty boxes sums to zero.
     if (first) std::fill(task.scratch, scratch + scratch_.bytes, std::byte{0});
 
-    if (splits_ == 1) return reducer_->WriteSums(task, {problem_, to_result_, operands.result});
-    reducer_->WriteSums(task,
-                        {problem_, to_partial_, partials + split * problem_.filter_elements()});
+    reducer_->WriteSums(task, writer);
   }
 
   void AddSplits(Range run, T* partials, void* result) const {

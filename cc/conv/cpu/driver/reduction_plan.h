@@ -37,6 +37,12 @@ class FilterWriter {
                      {offset, targets.size(), 1, groups.size(), problem_.group_outputs});
   }
 
+  // Of the first tap, if the filter holds float32.
+  float* InPlace(const Block& block) const {
+    return static_cast<float*>(filter_) +
+           Offset(0, block.groups.begin, block.sources.begin, block.targets.begin);
+  }
+
  private:
   int64_t Offset(int64_t tap, int64_t group, int64_t source, int64_t target) const {
     return (tap * problem_.group_inputs + source) * problem_.output_channels() +
@@ -61,6 +67,10 @@ struct ReductionTask {
   Block block;
   std::byte* scratch;  // Keeps the sums from one call to the next.
   Lookahead* lookahead = nullptr;
+  // Where the sums of the block's first tap belong. It is set for the last Accumulate and for
+  // WriteSums, if those sums are float32. A method that stores them there has nothing left to
+  // write.
+  float* result = nullptr;
 };
 
 struct ReductionBlocking {

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "cc/base/integer.h"
 #include "cc/conv/cpu/gemm/dot_kernel.h"
 #include "cc/simd/memory.h"
 #include "cc/simd/vec.h"
@@ -69,7 +70,13 @@ template <typename T, int kColumns>
 
 template <typename T>
 void Multiply(const Dots<T>& d) {
+  // A tile reads its rows side by side, which the hardware's prefetcher follows only if they are
+  // long. With several runs, staging has just brought them in.
+  const int64_t row_bytes = d.run_length * kSizeOf<T>;
+  const int64_t lead = d.runs == 1 ? kAheadBytes / row_bytes : 0;
   for (int64_t row = 0; row < d.rows; row += kDotRows) {
+    for (int64_t m = row + lead; lead >= kDotRows && m < row + lead + kDotRows && m < d.rows; ++m)
+      Prefetch(d.a[m], row_bytes);
     for (int64_t column = 0; column < d.columns; column += kDotColumns) {
       WithConstant<kDotColumns>(d.columns - column, [&](auto columns) {
         MultiplyTile<T, decltype(columns)::value>(d, row, column);

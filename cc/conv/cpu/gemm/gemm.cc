@@ -1,4 +1,5 @@
 // Implicit GEMM, which serves every geometry without an im2col matrix.
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -33,8 +34,12 @@ double Cycles(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use, d
 }  // namespace
 
 Result<double> GemmCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use) {
-  return Cycles(problem, pass, isa, use, Targets(problem, pass), TapsPerTarget(problem, pass),
-                problem.taps());
+  // Where the stride is longer than the filter, some targets have no tap, and are only cleared.
+  const double taps = TapsPerTarget(problem, pass);
+  const double busy = Targets(problem, pass) * std::min(taps, 1.0);
+  const double cleared = Times(Targets(problem, pass) - busy, problem.input_channels());
+  return Cycles(problem, pass, isa, use, busy, std::max(taps, 1.0), problem.taps()) +
+         cleared / Times(VectorLanes(problem, isa));
 }
 
 Result<std::unique_ptr<Plan>> PlanGemm(const Problem& problem, Pass pass, const Machine& machine) {

@@ -119,8 +119,11 @@ class GemmCorrelator final : public Correlator<T> {
   }
 
  private:
-  // NC. A piece of the filter, KC x NC, takes a quarter of a 512 KiB L2.
+  // NC. A piece of the filter, KC x NC, takes a quarter to a half of a 512 KiB L2.
   static constexpr int64_t kChunkTargets = 128;
+  // A phase with one tap reads its sources in place, where pixels are often a multiple of 4 KiB
+  // apart. Short slices of them would crowd into a few of L2's sets, and evict each other.
+  static constexpr int64_t kPointwiseSliceDepth = 2 * kSliceDepth;
   // A kept filter streams through the caches anyway, and deep slices save passes over C.
   static constexpr int64_t kKeptSliceDepth = 4 * kSliceDepth;
   // A block of source channels has about this many terms, so a bundle's sources fit in scratch.
@@ -229,7 +232,7 @@ class GemmCorrelator final : public Correlator<T> {
   int64_t Depth(const Phase& phase) const { return Volume(phase.taps()) * sources_; }
   int64_t BlockSlices(const Phase& phase) const { return CeilDiv(Depth(phase), SliceDepth(phase)); }
   int64_t SliceDepth(const Phase& phase) const {
-    int64_t most = kSliceDepth;
+    int64_t most = Volume(phase.taps()) == 1 ? kPointwiseSliceDepth : kSliceDepth;
     // The hardware can prefetch along only so many rows of a wide filter that is read in place.
     if (in_place_ && channels_.targets > panel_) most = 16;
     // A Slice has room for kSliceDepth stretches, and each tap may need one.

@@ -18,50 +18,83 @@ constexpr int StripTileRows(int vectors) {
   return kMostStripTileRows * vectors <= kSums ? kMostStripTileRows : kMostStripTileRows / 2;
 }
 
-// A panel of B then takes at most 18 KiB of L1, and the strips of A pass through the rest.
-constexpr int64_t kMostDepth = kVectorBytes == 64 ? 96 : 192;
+// A panel of B then takes at most 24 KiB of L1, and the strips of A pass through the rest.
+constexpr int64_t kMostDepth = kVectorBytes == 64 ? 128 : 208;
 // With a line between them, the strips that a term is packed into fall in different cache sets.
 constexpr int64_t kStripPitch = kMostDepth * kWidth + kLineFloats;
 
-void Pack(const float* from, int64_t pitch, int64_t count, int64_t channels, float* to) {
-  for (int64_t term = 0; term < count; ++term, from += pitch, to += kWidth) {
-#pragma GCC unroll 4
-    for (int64_t strip = 0; strip < CeilDiv(channels, kWidth); ++strip)
-      Store(Load(from + strip * kWidth), to + strip * kStripPitch);
-  }
+// Prefetching these vectors of a row fetches all of its lines.
+constexpr bool IsFetched(int vector, int vectors) {
+  return vector * kWidth % kLineFloats == 0 || vector == vectors - 1;
 }
 
-template <int kVectors>
-[[gnu::noinline]] void MultiplyPanel(const StripProduct& product, int64_t first_vector) {
+// Where a tile reads A.
+enum class From : uint8_t {
+  kStrips,
+  kTensor,
+  kTensorToStrips,  // It packs as it reads. Such a tile starts a strip.
+};
+
+// Rows `rows` of one panel.
+template <int kVectors, From kA, bool kPacksB>
+[[gnu::noinline]] void MultiplyTiles(const StripProduct& product, int64_t column, Range rows) {
   constexpr int kRows = StripTileRows(kVectors);
+  constexpr bool kInTensor = kA != From::kStrips;
   const StripProduct p = product;
-  for (int64_t row = 0; row < p.rows; row += kRows) {
-    const float* a = p.a + row / kWidth * kStripPitch + row % kWidth;
-    const float* b = p.b + first_vector * kStripPitch;
-    float* c = p.c + row * p.c_pitch + first_vector * kWidth;
-    const auto for_each = [&](auto visit) __attribute__((always_inline)) {
-      float* at = c;
-      TFOPS_UNROLL
-      for (int m = 0; m < kRows; ++m, at += p.c_pitch) {
-        TFOPS_OPAQUE(at);
-        TFOPS_UNROLL
-        for (int v = 0; v < kVectors; ++v) visit(m, v, at + v * kWidth);
-      }
+  for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+    float* b = p.strips;
+    float* a = b + (kPanelVectors + row / kWidth) * kStripPitch + row % kWidth;
+    const float* const* a_terms = kInTensor ? p.a + row / p.tap_rows * kMostDepth : nullptr;
+    const float* const* b_terms = p.b;
+    const int64_t channel = kInTensor ? row % p.tap_rows : 0;
+    const auto for_each = [&](auto* matrix, int64_t pitch, auto visit)
+                              __attribute__((always_inline)) {
+                                auto* at = matrix + row * pitch + column;
+                                TFOPS_UNROLL
+                                for (int m = 0; m < kRows; ++m, at += pitch) {
+                                  TFOPS_OPAQUE(at);
+                                  TFOPS_UNROLL
+                                  for (int v = 0; v < kVectors; ++v) visit(m, v, at + v * kWidth);
+                                }
+                              };
+    const auto fetch = [](int, int v, const float* at) {
+      if (IsFetched(v, kVectors)) __builtin_prefetch(at);
     };
-    for_each([](int, int v, float* at) {
-      if (v * kWidth % kLineFloats == 0 || v == kVectors - 1) __builtin_prefetch(at);
-    });
+    for_each(p.c, p.c_pitch, fetch);
+    if (p.added != nullptr && p.added != p.c) for_each(p.added, p.added_pitch, fetch);
 
     V sums[kRows][kVectors] = {};
     const auto add_terms = [&](int count) __attribute__((always_inline)) {
       TFOPS_UNROLL
       for (int term = 0; term < count; ++term, a += kWidth, b += kWidth) {
+        const float* a_from = kInTensor ? *a_terms++ + channel : a;
+        const float* b_from = kPacksB ? *b_terms++ + column : b;
+        if constexpr (kA == From::kTensorToStrips) {
+          TFOPS_UNROLL
+          for (int m = 0; m < kRows; m += kWidth)
+            Store(Load(a_from + m), a + m / kWidth * kStripPitch);
+        }
+        if constexpr (kPacksB) {
+          // The hardware follows no stride across pages. A later term is wanted in L1, and this
+          // term's part of the next panel in L2.
+          const float* later = b_terms[kStripTermsAhead - 1] + column;
+          TFOPS_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
+            if (!IsFetched(v, kVectors)) continue;
+            __builtin_prefetch(later + v * kWidth);
+            PrefetchLine(b_from + (kVectors + v + 1) * kWidth - 1);
+          }
+        }
         V b_row[kVectors];
         TFOPS_UNROLL
-        for (int v = 0; v < kVectors; ++v) b_row[v] = Load(b + v * kStripPitch);
+        for (int v = 0; v < kVectors; ++v) {
+          b_row[v] = Load(b_from + v * (kPacksB ? kWidth : kStripPitch));
+          if constexpr (kPacksB) Store(b_row[v], b + v * kStripPitch);
+        }
         TFOPS_UNROLL
         for (int m = 0; m < kRows; ++m) {
-          const V a_value = Broadcast(a[m / kWidth * kStripPitch + m % kWidth]);
+          const V a_value =
+              Broadcast(a_from[kInTensor ? m : m / kWidth * kStripPitch + m % kWidth]);
           TFOPS_UNROLL
           for (int v = 0; v < kVectors; ++v) MultiplyAdd<false>(a_value, b_row[v], sums[m][v]);
         }
@@ -77,19 +110,46 @@ template <int kVectors>
       }
 #pragma GCC unroll 1
       for (; count > 0; --count) add_terms(1);
+      burst.Fetch();  // What a short run of terms has left.
     }
 
-    if (p.accumulate) for_each([&](int m, int v, float* at) { sums[m][v] += Load(at); });
-    for_each([&](int m, int v, float* at) { Store(sums[m][v], at); });
+    if (p.added != nullptr) {
+      for_each(p.added, p.added_pitch,
+               [&](int m, int v, const float* at) { sums[m][v] += Load(at); });
+    }
+    for_each(p.c, p.c_pitch, [&](int m, int v, float* at) { Store(sums[m][v], at); });
+  }
+}
+
+template <int kVectors, From kA>
+void MultiplyPanelFrom(const StripProduct& p, int64_t column) {
+  constexpr int kRows = StripTileRows(kVectors);
+  MultiplyTiles<kVectors, kA, true>(p, column, {0, kRows});
+  MultiplyTiles<kVectors, kA, false>(p, column, {kRows, p.taps * p.tap_rows});
+}
+
+template <int kVectors>
+void MultiplyPanel(const StripProduct& p, int64_t column) {
+  // A lone panel reads A once, so strips of it would serve nothing.
+  if (p.width == kVectors) return MultiplyPanelFrom<kVectors, From::kTensor>(p, column);
+  if (column > 0) return MultiplyPanelFrom<kVectors, From::kStrips>(p, column);
+  constexpr int kRows = StripTileRows(kVectors);
+  MultiplyTiles<kVectors, From::kTensorToStrips, true>(p, column, {0, kRows});
+  for (int64_t row = kRows; row < p.taps * p.tap_rows; row += kRows) {
+    (row % kWidth == 0
+         ? MultiplyTiles<kVectors, From::kTensorToStrips, false>
+         : MultiplyTiles<kVectors, From::kStrips, false>)(p, column, {row, row + kRows});
   }
 }
 
 void Multiply(const StripProduct& product) {
   ForEachTileRun<kPanelVectors>(product.width, [&](auto vectors, Range run) {
     for (int64_t first = run.begin; first < run.end; first += vectors)
-      MultiplyPanel<vectors>(product, first);
+      MultiplyPanel<vectors>(product, first * kWidth);
   });
 }
+
+int64_t StripElements(int64_t rows) { return (kPanelVectors + rows / kWidth) * kStripPitch; }
 
 int64_t Tiles(int64_t rows, int64_t width) {
   return rows / StripTileRows(kPanelVectors) * CeilDiv(width, kPanelVectors);
@@ -99,7 +159,7 @@ int64_t Tiles(int64_t rows, int64_t width) {
 
 template <Isa>
 const StripKernels& StripKernels::For() {
-  static constexpr StripKernels kKernels = {kWidth, kMostDepth, kStripPitch, Pack, Multiply, Tiles};
+  static constexpr StripKernels kKernels = {kWidth, kMostDepth, StripElements, Multiply, Tiles};
   return kKernels;
 }
 template const StripKernels& StripKernels::For<kIsa>();

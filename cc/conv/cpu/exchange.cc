@@ -1,0 +1,66 @@
+#include "cc/conv/cpu/exchange.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cc/base/integer.h"
+#include "cc/layout/convert.h"
+
+namespace tfops::conv {
+namespace {
+
+// The transposed result lies at the start of the workspace.
+class ExchangedPlan final : public Plan {
+ public:
+  ExchangedPlan(const Problem& exchanged, simd::Isa isa, std::unique_ptr<Plan> plan)
+      : transposed_{1, exchanged.input_pixels(), exchanged.group_inputs, SizeOf(exchanged.dtype)},
+        bytes_(RoundUp(exchanged.input_elements() * SizeOf(exchanged.dtype), kCacheLineBytes)),
+        isa_(isa),
+        plan_(std::move(plan)) {
+    set_algorithm(plan_->algorithm());
+  }
+
+  int64_t workspace_bytes() const override { return bytes_ + plan_->workspace_bytes(); }
+
+  void Run(const Operands& operands, std::byte* workspace, Executor& executor) const override {
+    plan_->Run({operands.second, operands.first, workspace}, workspace + bytes_, executor);
+    layout::Convert(transposed_, workspace, operands.result, isa_, executor);
+  }
+
+ private:
+  layout::Problem transposed_;
+  int64_t bytes_;
+  simd::Isa isa_;
+  std::unique_ptr<Plan> plan_;
+};
+
+}  // namespace
+
+std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, FilterUse use) {
+  // With more pixels the sum takes much longer than the packing, and a smaller filter is transposed
+  // within the caches.
+  constexpr int64_t kMostPixels = 256;
+  constexpr int64_t kLeastElements = 128 * kKiB;
+  const int64_t pixels = problem.batch * problem.input_pixels();
+  // Each tensor that is transposed instead is at most half as large as the filter. So the result
+  // also fits into what the smaller operand leaves of the workspace limit.
+  const bool is_smaller = 2 * pixels <= std::min(problem.group_inputs, problem.group_outputs);
+  if (pass != Pass::kInputGradient || use != FilterUse::kOnce || !problem.IsPointwise() ||
+      problem.input_pixels() != problem.output_pixels() || problem.groups != 1 ||
+      problem.layout != Layout::kChannelsLast || pixels > kMostPixels ||
+      problem.filter_elements() < kLeastElements || !is_smaller) {
+    return std::nullopt;
+  }
+  Problem exchanged = problem;
+  exchanged.batch = 1;
+  exchanged.group_inputs = pixels;
+  exchanged.axes = {Axis{}, Axis{}, Axis{problem.group_inputs, 1, problem.group_inputs}};
+  return exchanged;
+}
+
+std::unique_ptr<Plan> WithOriginalOperands(const Problem& exchanged, simd::Isa isa,
+                                           std::unique_ptr<Plan> plan) {
+  return std::make_unique<ExchangedPlan>(exchanged, isa, std::move(plan));
+}
+
+}  // namespace tfops::conv
