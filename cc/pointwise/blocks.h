@@ -4,6 +4,7 @@
 #ifndef TFOPS_CC_POINTWISE_BLOCKS_H_
 #define TFOPS_CC_POINTWISE_BLOCKS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -22,24 +23,32 @@ class Blocks {
   int64_t count() const { return count_; }
   int64_t most_points() const { return slices_ * slice_points_; }
 
-  // Calls visit(points, offsets) for each of `blocks`. `offsets` has room for each tensor's: that
-  // of the element that belongs to the block's first point.
+  // Calls visit(points, count, offsets) for `count` blocks at a time, where `points` are the first
+  // block's. That is one block or, if `together`, all neighbours along the cut axis that have the
+  // same size. For each tensor, `offsets` gets the place of the first point's element.
   template <typename Visit>
-  void Walk(Range blocks, int64_t* offsets, Visit visit) const {
+  void Walk(Range blocks, bool together, int64_t* offsets, Visit visit) const {
     const size_t tensors = strides_.size() / sizes_.size();
+    const int64_t full_cuts = together ? sizes_[cut_] / slices_ : 0;
     for (int64_t block = blocks.begin; block < blocks.end;) {
       for (size_t tensor = 0; tensor < tensors; ++tensor) offsets[tensor] = Offset(tensor, block);
       const int64_t row = block / cuts_ * sizes_[cut_];
-      for (int64_t cut = block % cuts_; cut < cuts_ && block < blocks.end; ++cut, ++block) {
+      for (int64_t cut = block % cuts_; cut < cuts_ && block < blocks.end;) {
         const Range slices = PartOf(sizes_[cut_], slices_, cut);
+        const int64_t count = std::clamp<int64_t>(full_cuts - cut, 1, blocks.end - block);
         visit(Range{(row + slices.begin) * slice_points_, (row + slices.end) * slice_points_},
-              offsets);
+              count, offsets);
         for (size_t tensor = 0; tensor < tensors; ++tensor) {
-          offsets[tensor] += slices_ * StridesOf(tensor)[cut_];
+          offsets[tensor] += count * slices_ * StridesOf(tensor)[cut_];
         }
+        cut += count;
+        block += count;
       }
     }
   }
+
+  // Whether blocks that differ only along the cut axis have the same elements of the tensor.
+  bool Repeats(size_t tensor) const { return StridesOf(tensor)[cut_] == 0; }
 
   // How many blocks in a row belong to elements of the tensor that no other block does.
   int64_t BlocksPerPart(size_t tensor) const;

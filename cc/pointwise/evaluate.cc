@@ -38,6 +38,15 @@ DType StoredType(const Problem& problem) {
   return problem.steps[problem.stored->value - problem.inputs.size()].dtype;
 }
 
+template <typename Total>
+void WriteSums(const Output& sum, int64_t count, Total total) {
+  VisitDType(sum.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    for (int64_t i = 0; i < count; ++i)
+      static_cast<T*>(sum.data)[i] = static_cast<T>(static_cast<float>(total(i)));
+  });
+}
+
 class Evaluator {
  public:
   Evaluator(const Problem& problem, simd::Isa isa)
@@ -48,21 +57,27 @@ class Evaluator {
         program_(Compile(problem)),
         inputs_(static_cast<int>(problem.inputs.size())),
         values_(inputs_ + static_cast<int>(problem.steps.size())),
+        steps_(Places(problem)),
         pitch_(RoundUp(blocks_.most_points(), kCacheLineBytes / kSizeOf<float>)),
         totals_pitch_(RoundUp(Elements(problem.sum_shape), kCacheLineBytes / kSizeOf<double>)) {
-    places_ = scratch_.Reserve<void*>(stored_place() + 1);
+    places_ = scratch_.Reserve<void*>(Places(problem));
+    links_ = scratch_.Reserve<Link>(
+        static_cast<int64_t>(std::max(program_.setup.size(), program_.body.size())));
     offsets_ = scratch_.Reserve<int64_t>(inputs_ + 1);
     fetched_ = scratch_.Reserve<int64_t>(inputs_);
     buffers_ = scratch_.Reserve<float>(values_ * pitch_);
     partial_sums_ = scratch_.Reserve<double>(sums() * pitch_);
+    together_ = blocks_.Repeats(inputs_);
     for (int i = 0; i < inputs_; ++i) {
       const Input& input = problem.inputs[i];
-      const bool whole = Elements(input.shape) == Elements(problem.shape);
-      readings_.push_back({whole, blocks_.IsDense(i)});
-      if (whole && input.dtype == DType::kFloat32) streams_.push_back(i);
+      if (Elements(input.shape) == Elements(problem.shape)) {
+        AddStream(TensorPlace(problem, i), input.data, input.dtype);
+      } else {
+        broadcast_.push_back(i);
+        together_ &= blocks_.Repeats(i);
+      }
     }
-    if (problem.stored && StoredType(problem) == DType::kFloat32)
-      streams_.push_back(stored_place());
+    if (problem.stored) AddStream(StoredPlace(problem), problem.stored->data, StoredType(problem));
   }
 
   int64_t blocks() const { return blocks_.count(); }
@@ -77,45 +92,51 @@ class Evaluator {
     void** places = places_.In(scratch);
     double* partial_sums = partial_sums_.In(scratch);
     for (int i = 0; i < values_; ++i) places[i] = Buffer(i, scratch);
-    for (int i = 0; i < sums(); ++i) places[values_ + i] = partial_sums + i * pitch_;
+    for (int i = 0; i < sums(); ++i) places[SumPlace(problem_, i)] = partial_sums + i * pitch_;
     std::fill_n(partial_sums, sums() * pitch_, 0.0);
 
     int64_t last_points = 0;
     Range pending;  // The offset of the partial sums in the totals, and their count from there.
-    blocks_.Walk(blocks, offsets_.In(scratch), [&](Range points, const int64_t* offsets) {
+    const auto run = [&](Range points, int64_t count, const int64_t* offsets) {
       if (offsets[inputs_] != pending.begin) {
         Fold(partial_sums, pending, totals);
         pending = {offsets[inputs_], offsets[inputs_]};
       }
       pending.end = std::max(pending.end, pending.begin + points.size());
       if (Fetch(offsets, points.size(), points.size() > last_points, scratch))
-        Execute(program_.setup, {}, places, points.size());
+        Execute(program_.setup, 1, points.size(), scratch);
       last_points = points.size();
-      if (problem_.stored)
-        places[stored_place()] = At(problem_.stored->data, StoredType(problem_), points.begin);
-      Execute(program_.body, streams_, places, points.size());
-    });
+      for (const auto& [place, tensor] : streams_)
+        places[place] = tensor + points.begin * steps_[place];
+      Execute(program_.body, count, points.size(), scratch);
+    };
+    blocks_.Walk(blocks, together_, offsets_.In(scratch), run);
     Fold(partial_sums, pending, totals);
   }
 
  private:
-  struct Reading {
-    bool whole;  // It is not broadcast.
-    bool dense;  // Within a block.
+  // A whole tensor, which its place moves through.
+  struct Stream {
+    int place;
+    std::byte* tensor;
   };
 
-  int stored_place() const { return values_ + sums(); }
+  void AddStream(int place, const void* tensor, DType dtype) {
+    streams_.push_back({place, At(tensor, dtype, 0)});
+    steps_[place] = SizeOf(dtype);
+  }
 
-  // Makes each input's place hold the block. Returns whether a broadcast one has changed.
+  // Makes the place of each broadcast input hold the block. Returns whether one has changed.
   bool Fetch(const int64_t* offsets, int64_t points, bool grew, std::byte* scratch) const {
     bool changed = false;
-    for (int i = 0; i < inputs_; ++i) {
+    for (const int i : broadcast_) {
       int64_t& fetched = fetched_.In(scratch)[i];
       if (!grew && offsets[i] == fetched) continue;
       fetched = offsets[i];
-      changed |= !readings_[i].whole;
+      changed = true;
       const Input& input = problem_.inputs[i];
-      if (readings_[i].dense && input.dtype == DType::kFloat32) {
+      const bool dense = blocks_.IsDense(i);
+      if (dense && input.dtype == DType::kFloat32) {
         places_.In(scratch)[i] = At(input.data, input.dtype, offsets[i]);
         continue;
       }
@@ -130,17 +151,17 @@ class Evaluator {
         });
         kernels_.fill(element, to + point, count);
       };
-      readings_[i].dense ? copy(0, 0, points, false) : blocks_.ForEachRun(i, points, copy);
+      dense ? copy(0, 0, points, false) : blocks_.ForEachRun(i, points, copy);
     }
     return changed;
   }
 
-  void Execute(const std::vector<Instruction>& code, const std::vector<int>& streams,
-               void* const* places, int64_t points) const {
+  void Execute(const std::vector<Instruction>& code, int64_t blocks, int64_t points,
+               std::byte* scratch) const {
     if (code.empty()) return;
-    kernels_.run({code.data(), code.data() + code.size(), places, streams.data(),
-                  streams.data() + streams.size()},
-                 points);
+    kernels_.run({code.data(), static_cast<int64_t>(code.size()), places_.In(scratch),
+                  steps_.data(), links_.In(scratch)},
+                 blocks, points);
   }
 
   // Moves the partial sums into the totals.
@@ -172,12 +193,15 @@ class Evaluator {
   Program program_;
   int inputs_;
   int values_;
-  std::vector<Reading> readings_;  // Of each input.
-  std::vector<int> streams_;       // As in Code.
+  std::vector<int> broadcast_;  // Those of the inputs that are not whole.
+  std::vector<Stream> streams_;
+  std::vector<int64_t> steps_;  // As in Code.
+  bool together_;               // Whether nothing but the streams changes along the cut axis.
   int64_t pitch_;
   int64_t totals_pitch_;
   WorkspaceLayout scratch_;
   Slot<void*> places_;
+  Slot<Link> links_;
   Slot<int64_t> offsets_;
   Slot<int64_t> fetched_;  // For each input, the offset of the block that its place holds.
   Slot<float> buffers_;
@@ -193,9 +217,8 @@ Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
   const int64_t terms = points / results;
   const double divisor = problem.means ? static_cast<double>(terms) : 1;
   if (points == 0) {  // The mean of nothing is NaN.
-    for (const Output& sum : problem.sums) {
-      std::fill_n(static_cast<float*>(sum.data), results, static_cast<float>(0 / divisor));
-    }
+    for (const Output& sum : problem.sums)
+      WriteSums(sum, results, [&](int64_t) { return 0 / divisor; });
     return {};
   }
 
@@ -229,8 +252,7 @@ Status Evaluate(const Problem& problem, simd::Isa isa, Host& host) {
   for (int64_t task = 1; task < copies; ++task)
     simd::KernelsFor<Kernels>(isa).add(totals + task * task_totals, totals, task_totals);
   for (const Output& sum : problem.sums) {
-    auto* data = static_cast<float*>(sum.data);
-    for (int64_t i = 0; i < results; ++i) data[i] = static_cast<float>(totals[i] / divisor);
+    WriteSums(sum, results, [&](int64_t i) { return totals[i] / divisor; });
     totals += evaluator.totals_pitch();
   }
   return {};

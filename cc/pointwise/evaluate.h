@@ -35,6 +35,7 @@ struct Input {
 struct Output {
   int value;
   void* data;
+  DType dtype = DType::kFloat32;  // Of a sum.
 };
 
 struct Problem {
@@ -46,8 +47,8 @@ struct Problem {
   // that nothing later reads.
   std::optional<Output> stored;
 
-  std::vector<Output> sums;  // Of float32.
-  Shape sum_shape;           // `shape`, with 1 on each axis that they run along.
+  std::vector<Output> sums;
+  Shape sum_shape;  // `shape`, with 1 on each axis that they run along.
   bool means = false;
 };
 

@@ -6,6 +6,7 @@
 #ifndef TFOPS_CC_POINTWISE_KERNELS_H_
 #define TFOPS_CC_POINTWISE_KERNELS_H_
 
+#include <cstddef>
 #include <cstdint>
 
 #include "cc/base/dtype.h"
@@ -42,36 +43,101 @@ enum class Op : uint8_t {
   kRelu6Gradient,
 };
 
-struct Instruction {
-  enum class Kind : uint8_t {
-    kLoad,        // value = place
-    kApply,       // value = op(value, place)
-    kRound,       // value = dtype(value)
-    kStore,       // place = value, where the place holds `dtype`
-    kAccumulate,  // place += value, where the place holds doubles
-  };
+inline constexpr int kOps = static_cast<int>(Op::kRelu6Gradient) + 1;
 
-  Kind kind;
-  int place;
-  Op op = Op::kCopy;
-  DType dtype = DType::kFloat32;
+enum class Operands : uint8_t { kOne, kOrdered, kCommuting };
+
+constexpr Operands OperandsOf(Op op) {
+  switch (op) {
+    case Op::kCopy:
+    case Op::kNegate:
+    case Op::kSquareRoot:
+    case Op::kInverseSquareRoot:
+    case Op::kExponential:
+    case Op::kComplementaryError:
+    case Op::kTanh:
+    case Op::kRelu:
+    case Op::kRelu6:
+    case Op::kSigmoid:
+    case Op::kSwish:
+    case Op::kLeakyRelu:
+      return Operands::kOne;
+    case Op::kAdd:
+    case Op::kMultiply:
+    case Op::kSquaredDifference:
+      return Operands::kCommuting;
+    case Op::kSubtract:
+    case Op::kDivide:
+    case Op::kMaximum:  // Of 0 and -0, it gives the first.
+    case Op::kMinimum:
+    case Op::kLeakyReluGradient:
+    case Op::kSigmoidGradient:
+    case Op::kTanhGradient:
+    case Op::kReluGradient:
+    case Op::kRelu6Gradient:
+      break;
+  }
+  return Operands::kOrdered;
+}
+
+// A quick op takes no longer than the jump to the next instruction. So kLoadAndApply and
+// kAddProduct do it together with its neighbour.
+constexpr bool IsQuick(Op op) {
+  return op == Op::kAdd || op == Op::kSubtract || op == Op::kMultiply;
+}
+
+// Those with an op come in one variant for each Op, and those with a type in one for each DType.
+enum class Kind : uint8_t {
+  kLoad,           // value = place, which holds the type
+  kApply,          // value = op(value, place)
+  kApplyReversed,  // value = op(place, value), for an op whose operands are ordered
+  kLoadAndApply,   // value = op(other, place), for a quick op
+  kAddProduct,     // value += other * place, rounding both steps
+  kRound,          // value = type(value)
+  kStore,          // place = value, which has been rounded to the place's type
+  kAccumulate,     // place += value, where the place holds doubles
+  kFetch,          // Prefetches further on in place and other, which are in whole tensors
+  kEnd,
+};
+
+template <typename Variant = int>
+constexpr int Opcode(Kind kind, Variant variant = {}) {
+  return static_cast<int>(kind) * kOps + static_cast<int>(variant);
+}
+
+struct Instruction {
+  int opcode;
+  int place = 0;
+  int other = 0;
   float slope = 0;  // Of a leaky relu.
 };
 
+// An instruction with its functions and addresses looked up. Doing that in every wave would take
+// half as long again.
+struct Link {
+  void (*functions[4])();  // For each size of wave.
+  std::byte* place;
+  std::byte* other;
+  int32_t place_step;  // From block to block, in bytes.
+  int32_t other_step;
+  float slope;
+};
+
 struct Code {
-  const Instruction* begin;
-  const Instruction* end;
-  void* const* places;  // Each is an array with an element for every point.
-  // The places that are in whole tensors of float32, which the kernel fetches ahead in.
-  const int* streams;
-  const int* streams_end;
+  const Instruction* instructions;
+  int64_t count;  // The last is a kEnd.
+  // Each is an array with an element for every point of the first block.
+  void* const* places;
+  // For each place that moves on from block to block, the bytes of an element. Otherwise 0.
+  const int64_t* steps;
+  Link* links;  // Room for one for each instruction.
 };
 
 // Points beyond a multiple of this take several times as long.
 inline constexpr int64_t kWavePoints = 64;
 
 struct Kernels {
-  void (*run)(const Code& code, int64_t count);
+  void (*run)(const Code& code, int64_t blocks, int64_t block_points);
   void (*fill)(float value, float* result, int64_t count);
   // sums[i] += terms[i].
   void (*add)(const double* terms, double* sums, int64_t count);

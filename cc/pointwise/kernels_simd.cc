@@ -1,3 +1,6 @@
+#include <type_traits>
+#include <utility>
+
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/epilogue_simd.h"
 #include "cc/conv/epilogue.h"
@@ -18,219 +21,271 @@ TFOPS_INLINE V Slope(Activation activation, V y) {
   return conv::ActivationGradient(activation, y, Broadcast(1.0f));
 }
 
-// Lane by lane, since networks take the root of a variance, and seldom of an image.
-[[gnu::noinline]] V SquareRoot(V x) {
-  for (int lane = 0; lane < kLanes<float>; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
-  return x;
+// Hands `function` a few of the values at a time: as many as there are registers for.
+template <int kMost, int kCount, typename Function>
+TFOPS_INLINE void InGroups(V (&values)[kCount], Function function) {
+  constexpr int kSize = kCount < kMost ? kCount : kMost;
+  TFOPS_UNROLL
+  for (int first = 0; first < kCount; first += kSize) {
+    V group[kSize];
+    TFOPS_UNROLL
+    for (int v = 0; v < kSize; ++v) group[v] = values[first + v];
+    function(group);
+    TFOPS_UNROLL
+    for (int v = 0; v < kSize; ++v) values[first + v] = group[v];
+  }
 }
 
-// Inlined, a long function would take registers from the interpreter's other ops.
-constexpr int kPair = 2;
-template <void kFunction(V (&)[kPair])>
-[[gnu::noinline]] void MapPairs(V (*pairs)[kPair], int count) {
-  for (int i = 0; i < count; ++i) kFunction(pairs[i]);
+// x * sigmoid(x), or else the sigmoid alone.
+template <int kCount>
+TFOPS_INLINE void Gate(V (&xs)[kCount], bool multiplies) {
+  V divisors[kCount];
+  TFOPS_UNROLL
+  for (int v = 0; v < kCount; ++v) divisors[v] = xs[v];
+  InvertedSigmoid(divisors);
+  TFOPS_UNROLL
+  for (int v = 0; v < kCount; ++v) xs[v] = (multiplies ? xs[v] : Broadcast(1.0f)) / divisors[v];
 }
 
-// The values of neighbouring points, in registers: kCount whole vectors, or else part of one.
-template <int kCount, bool kWhole>
-class Wave {
- public:
-  TFOPS_INLINE Wave(int64_t first, int64_t lanes) : first_(first), lanes_(lanes) {}
-
-  TFOPS_INLINE void Run(const Code& code) {
-    for (const Instruction* next = code.begin; next != code.end; ++next) {
-      void* place = code.places[next->place];
-      if (next->kind == Instruction::Kind::kApply) {
-        Apply(*next, static_cast<const float*>(place));
-      } else {
-        Move(*next, place);
-      }
-    }
-  }
-
- private:
-  TFOPS_INLINE void Move(const Instruction& instruction, void* place) {
-    switch (instruction.kind) {
-      case Instruction::Kind::kApply:
-        return;
-      case Instruction::Kind::kLoad:
-        return Map(static_cast<const float*>(place), [](V, V other) { return other; });
-      case Instruction::Kind::kStore:
-        if (instruction.dtype == DType::kFloat32) return StoreTo(static_cast<float*>(place));
-        return instruction.dtype == DType::kFloat16 ? StoreTo(static_cast<Float16*>(place))
-                                                    : StoreTo(static_cast<BFloat16*>(place));
-      case Instruction::Kind::kRound:
-        return instruction.dtype == DType::kFloat16 ? Round<Float16>() : Round<BFloat16>();
-      case Instruction::Kind::kAccumulate:
-        return AddTo(static_cast<double*>(place));
-    }
-  }
-
-  TFOPS_INLINE void Apply(const Instruction& instruction, const float* other) {
-    switch (instruction.op) {
-      case Op::kCopy:
-        return;
-      case Op::kAdd:
-        return Map(other, [](V a, V b) { return a + b; });
-      case Op::kSubtract:
-        return Map(other, [](V a, V b) { return a - b; });
-      case Op::kMultiply:
-        return Map(other, [](V a, V b) { return a * b; });
-      case Op::kDivide:
-        return Map(other, [](V a, V b) { return a / b; });
-      case Op::kSquaredDifference:
-        return Map(other, [](V a, V b) { return (a - b) * (a - b); });
-      case Op::kMaximum:  // Either operand's NaN is kept.
-        return Map(other, [](V a, V b) { return a < b ? b : a >= b ? a : a + b; });
-      case Op::kMinimum:
-        return Map(other, [](V a, V b) { return a > b ? b : a <= b ? a : a + b; });
-      case Op::kNegate:
-        return Map([](V x) { return -x; });
-      case Op::kSquareRoot:
-        return Map([](V x) { return SquareRoot(x); });
-      case Op::kInverseSquareRoot:
-        return Map([](V x) { return 1 / SquareRoot(x); });
-      case Op::kExponential:
-        return Call<Exponential<kPair>>();
-      case Op::kComplementaryError:
-        return Call<ComplementaryError<kPair>>();
-      case Op::kTanh:
-        return Call<HyperbolicTangent<kPair>>();
-      case Op::kRelu:
-        return Map([](V x) { return Activate<Activation::kRelu>(x); });
-      case Op::kRelu6:
-        return Map([](V x) { return Activate<Activation::kRelu6>(x); });
-      case Op::kSigmoid:
-        return Gate([](V) { return Broadcast(1.0f); });
-      case Op::kSwish:
-        return Gate([](V x) { return x; });
-      case Op::kLeakyRelu:
-        return Map([slope = instruction.slope](V x) { return x > 0 ? x : x * slope; });
-      case Op::kLeakyReluGradient:
-        return Map(other,
-                   [slope = instruction.slope](V dy, V x) { return x > 0 ? dy : dy * slope; });
-      case Op::kSigmoidGradient:
-        return Map(other, [](V y, V dy) { return dy * y * (1 - y); });
-      case Op::kTanhGradient:
-        return Map(other, [](V y, V dy) { return dy * (1 - y * y); });
-      case Op::kReluGradient:
-        return Map(other, [](V dy, V y) { return dy * Slope(Activation::kRelu, y); });
-      case Op::kRelu6Gradient:
-        return Map(other, [](V dy, V y) { return dy * Slope(Activation::kRelu6, y); });
-    }
-  }
-
-  template <typename Function>
-  TFOPS_INLINE void Map(Function function) {
+// firsts = op(firsts, seconds). It is inlined where the op is a constant.
+template <int kCount>
+TFOPS_INLINE void Apply(Op op, V (&firsts)[kCount], const V (&seconds)[kCount], float slope) {
+  const auto map = [&](auto function) __attribute__((always_inline)) {
     TFOPS_UNROLL
-    for (V& value : values_) value = function(value);
+    for (int v = 0; v < kCount; ++v) firsts[v] = function(firsts[v], seconds[v]);
+  };
+  switch (op) {
+    case Op::kCopy:
+      return;
+    case Op::kAdd:
+      return map([](V a, V b) { return a + b; });
+    case Op::kSubtract:
+      return map([](V a, V b) { return a - b; });
+    case Op::kMultiply:
+      return map([](V a, V b) { return a * b; });
+    case Op::kDivide:
+      return map([](V a, V b) { return a / b; });
+    case Op::kSquaredDifference:
+      return map([](V a, V b) { return (a - b) * (a - b); });
+    case Op::kMaximum:  // Either operand's NaN is kept.
+      return map([](V a, V b) { return a < b ? b : a >= b ? a : a + b; });
+    case Op::kMinimum:
+      return map([](V a, V b) { return a > b ? b : a <= b ? a : a + b; });
+    case Op::kNegate:
+      return map([](V x, V) { return -x; });
+    case Op::kSquareRoot:
+      return map([](V x, V) { return SquareRoot(x); });
+    case Op::kInverseSquareRoot:
+      return map([](V x, V) { return 1 / SquareRoot(x); });
+    case Op::kExponential:
+      return InGroups<2>(firsts, [](auto& xs) __attribute__((always_inline)) { Exponential(xs); });
+    case Op::kComplementaryError:
+      return InGroups<2>(firsts,
+                         [](auto& xs) __attribute__((always_inline)) { ComplementaryError(xs); });
+    case Op::kTanh:
+      return InGroups<2>(firsts,
+                         [](auto& xs) __attribute__((always_inline)) { HyperbolicTangent(xs); });
+    case Op::kRelu:
+      return map([](V x, V) { return Activate<Activation::kRelu>(x); });
+    case Op::kRelu6:
+      return map([](V x, V) { return Activate<Activation::kRelu6>(x); });
+    case Op::kSigmoid:
+    case Op::kSwish:
+      return InGroups<4>(
+          firsts, [op](auto& xs) __attribute__((always_inline)) { Gate(xs, op == Op::kSwish); });
+    case Op::kLeakyRelu:
+      return map([slope](V x, V) { return x > 0 ? x : x * slope; });
+    case Op::kLeakyReluGradient:
+      return map([slope](V dy, V x) { return x > 0 ? dy : dy * slope; });
+    case Op::kSigmoidGradient:
+      return map([](V y, V dy) { return dy * y * (1 - y); });
+    case Op::kTanhGradient:
+      return map([](V y, V dy) { return dy * (1 - y * y); });
+    case Op::kReluGradient:
+      return map([](V dy, V y) { return dy * Slope(Activation::kRelu, y); });
+    case Op::kRelu6Gradient:
+      return map([](V dy, V y) { return dy * Slope(Activation::kRelu6, y); });
   }
+}
 
-  template <typename Function>
-  TFOPS_INLINE void Map(const float* other, Function function) {
-    other = At(other);
-    TFOPS_UNROLL
-    for (int v = 0; v < kCount; ++v) {
-      values_[v] =
-          function(values_[v], kWhole ? Load(other + v * kLanes<float>) : LoadFirst(other, lanes_));
-    }
+// Whether a program can hold such an instruction.
+constexpr bool Exists(Kind kind, int variant) {
+  switch (kind) {
+    case Kind::kLoad:
+    case Kind::kRound:
+    case Kind::kStore:
+    case Kind::kFetch:
+      return variant <= static_cast<int>(DType::kFloat32);
+    case Kind::kApply:
+      return true;
+    case Kind::kApplyReversed:
+      return OperandsOf(static_cast<Op>(variant)) == Operands::kOrdered;
+    case Kind::kLoadAndApply:
+      return IsQuick(static_cast<Op>(variant));
+    case Kind::kAddProduct:
+    case Kind::kAccumulate:
+    case Kind::kEnd:
+      break;
   }
-
-  template <void kFunction(V (&)[kPair])>
-  TFOPS_INLINE void Call() {
-    constexpr int kPairs = (kCount + 1) / kPair;
-    V pairs[kPairs][kPair];
-    TFOPS_UNROLL
-    for (int v = 0; v < kPairs * kPair; ++v) pairs[v / kPair][v % kPair] = values_[v % kCount];
-    MapPairs<kFunction>(pairs, kPairs);
-    TFOPS_UNROLL
-    for (int v = 0; v < kCount; ++v) values_[v] = pairs[v / kPair][v % kPair];
-  }
-
-  // function(x) * sigmoid(x), for as many vectors at once as there are registers for.
-  template <typename Function>
-  TFOPS_INLINE void Gate(Function function) {
-    constexpr int kAtOnce = kCount < 4 ? kCount : 4;
-    TFOPS_UNROLL
-    for (int first = 0; first < kCount; first += kAtOnce) {
-      V divisors[kAtOnce];
-      TFOPS_UNROLL
-      for (int v = 0; v < kAtOnce; ++v) divisors[v] = values_[first + v];
-      InvertedSigmoid(divisors);
-      TFOPS_UNROLL
-      for (int v = 0; v < kAtOnce; ++v)
-        values_[first + v] = function(values_[first + v]) / divisors[v];
-    }
-  }
-
-  template <typename T>
-  TFOPS_INLINE void StoreTo(T* to) const {
-    to = At(to);
-    TFOPS_UNROLL
-    for (int v = 0; v < kCount; ++v)
-      kWhole ? Store(values_[v], to + v * kLanes<float>) : StoreSome(values_[v], to, lanes_);
-  }
-
-  template <typename Half>
-  TFOPS_INLINE void Round() {
-    Map([](V x) { return RoundTo<Half>(x); });
-  }
-
-  TFOPS_INLINE void AddTo(double* sums) const {
-    sums = At(sums);
-    if constexpr (kWhole) {
-      TFOPS_UNROLL
-      for (int half = 0; half < 2 * kCount; ++half, sums += kLanes<double>)
-        Store(Load(sums) + HalfAsDoubles(values_[half / 2], half % 2), sums);
-    } else {
-      const V terms = values_[0];
-      for (int64_t lane = 0; lane < lanes_; ++lane) sums[lane] += terms[lane];
-    }
-  }
-
-  // Opaque, or the compiler keeps an offset for each vector and type in a register.
-  template <typename T>
-  TFOPS_INLINE T* At(T* place) const {
-    place += first_;
-    TFOPS_OPAQUE(place);
-    return place;
-  }
-
-  int64_t first_;
-  int64_t lanes_;
-  V values_[kCount] = {};
-};
-
-// Fewer would spend more time on decoding, and more would leave 16 registers too few for the ops.
-constexpr int kWaveVectors = 8;
+  return variant == 0;
+}
 
 // Between two reads of a tensor the instructions take too long for the hardware to fetch far
 // enough.
-constexpr int64_t kAheadPoints = 32 * kLanes<float> > 256 ? 32 * kLanes<float> : 256;
+constexpr int64_t kAheadPoints = 512;
 
-template <int kCount>
-TFOPS_INLINE void RunWaves(const Code& code, int64_t& first, int64_t count) {
-  constexpr int64_t kPoints = kCount * kLanes<float>;
-  for (; first + kPoints <= count; first += kPoints) {
-    for (const int* stream = code.streams; stream != code.streams_end; ++stream) {
-      const float* next = static_cast<const float*>(code.places[*stream]) + first + kAheadPoints;
-      TFOPS_UNROLL
-      for (int64_t point = 0; point < kPoints; point += kCacheLineBytes / kSizeOf<float>)
-        __builtin_prefetch(next + point);
+// Neighbouring points: a vector for each of kIndex. Unless kWhole, it has only `lanes` points.
+//
+// Each opcode has a function, which takes the values as arguments and ends by calling the next
+// instruction's. Compilers make that call a jump, and the values stay in their registers.
+template <int kFunction, bool kWhole, int... kIndex>
+class Wave {
+ public:
+  static void Bind(int opcode, Link& link) {
+    static constexpr Handlers kHandlers =
+        List(std::make_integer_sequence<int, Opcode(Kind::kEnd) + 1>());
+    link.functions[kFunction] = reinterpret_cast<void (*)()>(kHandlers.of[opcode]);
+  }
+
+  // Takes as many waves as there are from `first` to `count`, and returns where they end.
+  static TFOPS_INLINE int64_t Run(const Link* links, int64_t first, int64_t count) {
+    const int64_t points = kWhole ? kCount * kLanes<float> : count - first;
+    for (; points > 0 && first + points <= count; first += points)
+      Dispatch(links, first, points, Value<kIndex>{}...);
+    return first;
+  }
+
+ private:
+  static constexpr int kCount = sizeof...(kIndex);
+  template <int>
+  using Value = V;
+  using Handler = void (*)(const Link*, int64_t, int64_t, Value<kIndex>...);
+  struct Handlers {
+    Handler of[Opcode(Kind::kEnd) + 1];
+  };
+
+  static TFOPS_INLINE void Dispatch(const Link* at, int64_t first, int64_t lanes,
+                                    Value<kIndex>... values) {
+    reinterpret_cast<Handler>(at->functions[kFunction])(at, first, lanes, values...);
+  }
+
+  template <Kind kKind, int kVariant>
+  static void Handle(const Link* at, int64_t first, int64_t lanes, Value<kIndex>... given) {
+    if constexpr (kKind == Kind::kEnd) return;
+    constexpr auto kOp = static_cast<Op>(kVariant);
+    using T = std::conditional_t<
+        kVariant == static_cast<int>(DType::kFloat16), Float16,
+        std::conditional_t<kVariant == static_cast<int>(DType::kBFloat16), BFloat16, float>>;
+    V values[] = {given...};
+    if constexpr (kKind == Kind::kLoad) {
+      Read(At<T>(at->place, first), lanes, values);
+    } else if constexpr (kKind == Kind::kRound) {
+      if constexpr (sizeof(T) == 2) ((values[kIndex] = RoundTo<T>(given)), ...);
+    } else if constexpr (kKind == Kind::kStore) {
+      Write(values, lanes, At<T>(at->place, first));
+    } else if constexpr (kKind == Kind::kAccumulate) {
+      Accumulate(values, lanes, At<double>(at->place, first));
+    } else if constexpr (kKind == Kind::kFetch) {
+      Fetch(At<T>(at->place, first));
+      Fetch(At<T>(at->other, first));
+    } else if constexpr (kKind == Kind::kApplyReversed) {
+      Read(At<float>(at->place, first), lanes, values);
+      Apply(kOp, values, {given...}, at->slope);
+    } else if constexpr (kKind != Kind::kEnd) {
+      V operands[kCount] = {};
+      if constexpr (kKind != Kind::kApply) Read(At<float>(at->other, first), lanes, values);
+      if constexpr (kKind != Kind::kApply || OperandsOf(kOp) != Operands::kOne)
+        Read(At<float>(at->place, first), lanes, operands);
+      if constexpr (kKind == Kind::kAddProduct) {
+        ((values[kIndex] = given + values[kIndex] * operands[kIndex]), ...);
+      } else {
+        Apply(kOp, values, operands, at->slope);
+      }
     }
-    Wave<kCount, true>(first, kLanes<float>).Run(code);
+    Dispatch(at + 1, first, lanes, values[kIndex]...);
+  }
+
+  // Opaque, or the compiler works out an offset for each vector.
+  template <typename T>
+  static TFOPS_INLINE T* At(void* place, int64_t first) {
+    T* address = static_cast<T*>(place) + first;
+    TFOPS_OPAQUE(address);
+    return address;
+  }
+
+  template <typename T>
+  static TFOPS_INLINE void Read(const T* from, int64_t lanes, V (&values)[kCount]) {
+    ((values[kIndex] = kWhole ? Load(from + kIndex * kLanes<float>) : LoadSome(from, lanes)), ...);
+  }
+
+  template <typename T>
+  static TFOPS_INLINE void Write(const V (&values)[kCount], int64_t lanes, T* to) {
+    if constexpr (!kWhole) {
+      StoreSome(values[0], to, lanes);
+    } else if constexpr (std::is_same_v<T, BFloat16>) {
+      (StoreExact(values[kIndex], to + kIndex * kLanes<float>), ...);
+    } else {
+      (Store(values[kIndex], to + kIndex * kLanes<float>), ...);
+    }
+  }
+
+  template <typename T>
+  static TFOPS_INLINE void Fetch(const T* wave) {
+    TFOPS_UNROLL
+    for (int64_t point = 0; point < kCount * kLanes<float>; point += kCacheLineBytes / kSizeOf<T>)
+      __builtin_prefetch(wave + kAheadPoints + point);
+  }
+
+  static TFOPS_INLINE void Accumulate(const V (&values)[kCount], int64_t lanes, double* sums) {
+    if constexpr (kWhole) {
+      TFOPS_UNROLL
+      for (int half = 0; half < 2 * kCount; ++half, sums += kLanes<double>)
+        Store(Load(sums) + HalfAsDoubles(values[half / 2], half % 2), sums);
+    } else {
+      const V terms = values[0];
+      for (int64_t lane = 0; lane < lanes; ++lane) sums[lane] += terms[lane];
+    }
+  }
+
+  template <int kOpcode>
+  static constexpr Handler HandlerOf() {
+    constexpr auto kKind = static_cast<Kind>(kOpcode / kOps);
+    if constexpr (Exists(kKind, kOpcode % kOps)) return Handle<kKind, kOpcode % kOps>;
+    return nullptr;
+  }
+  template <int... kOpcodes>
+  static constexpr Handlers List(std::integer_sequence<int, kOpcodes...>) {
+    return {{HandlerOf<kOpcodes>()...}};
+  }
+};
+
+template <typename... Waves>
+void RunWaves(const Code& code, int64_t blocks, int64_t points) {
+  const auto [instructions, count, places, steps, links] = code;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto [opcode, place, other, slope] = instructions[i];
+    (Waves::Bind(opcode, links[i]), ...);
+    links[i].place = static_cast<std::byte*>(places[place]);
+    links[i].other = static_cast<std::byte*>(places[other]);
+    links[i].place_step = static_cast<int32_t>(points * steps[place]);
+    links[i].other_step = static_cast<int32_t>(points * steps[other]);
+    links[i].slope = slope;
+  }
+  while (true) {
+    int64_t first = 0;
+    ((first = Waves::Run(links, first, points)), ...);
+    if (--blocks == 0) return;
+    for (Link* link = links; link != links + count; ++link) {
+      if ((link->place_step | link->other_step) == 0) continue;
+      link->place += link->place_step;
+      link->other += link->other_step;
+    }
   }
 }
 
-void Run(const Code& given, int64_t count) {
-  const Code code = given;
-  int64_t i = 0;
-  RunWaves<kWaveVectors>(code, i, count);
-  if constexpr (kWaveVectors * kLanes<float> > kWavePoints)
-    RunWaves<kWavePoints / kLanes<float>>(code, i, count);
-  for (; i + kLanes<float> <= count; i += kLanes<float>) Wave<1, true>(i, kLanes<float>).Run(code);
-  if (i < count) Wave<1, false>(i, (count - i) % kLanes<float>).Run(code);
-}
+// x86-64 and AArch64 both pass eight vectors in registers.
+constexpr auto kRun = RunWaves<Wave<0, true, 0, 1, 2, 3, 4, 5, 6, 7>, Wave<1, true, 0, 1>,
+                               Wave<2, true, 0>, Wave<3, false, 0>>;
 
 void Fill(float value, float* result, int64_t count) {
   const V values = Broadcast(value);
@@ -250,7 +305,7 @@ void Add(const double* terms, double* sums, int64_t count) {
 
 template <Isa>
 const Kernels& Kernels::For() {
-  static constexpr Kernels kKernels = {Run, Fill, Add};
+  static constexpr Kernels kKernels = {kRun, Fill, Add};
   return kKernels;
 }
 template const Kernels& Kernels::For<kIsa>();

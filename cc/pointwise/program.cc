@@ -6,122 +6,175 @@
 namespace tfops::pointwise {
 namespace {
 
-using Kind = Instruction::Kind;
-
-enum class Operands : uint8_t { kOne, kOrdered, kCommuting };
-
-Operands OperandsOf(Op op) {
-  switch (op) {
-    case Op::kCopy:
-    case Op::kNegate:
-    case Op::kSquareRoot:
-    case Op::kInverseSquareRoot:
-    case Op::kExponential:
-    case Op::kComplementaryError:
-    case Op::kTanh:
-    case Op::kRelu:
-    case Op::kRelu6:
-    case Op::kSigmoid:
-    case Op::kSwish:
-    case Op::kLeakyRelu:
-      return Operands::kOne;
-    case Op::kAdd:
-    case Op::kMultiply:
-    case Op::kSquaredDifference:
-      return Operands::kCommuting;
-    case Op::kSubtract:
-    case Op::kDivide:
-    case Op::kMaximum:  // Of 0 and -0, it gives the first.
-    case Op::kMinimum:
-    case Op::kLeakyReluGradient:
-    case Op::kSigmoidGradient:
-    case Op::kTanhGradient:
-    case Op::kReluGradient:
-    case Op::kRelu6Gradient:
-      break;
-  }
-  return Operands::kOrdered;
+// Whether the result is an operand's value, give or take its sign, or a small integer or a NaN.
+bool OnlySelects(Op op) {
+  return op == Op::kCopy || op == Op::kNegate || op == Op::kRelu || op == Op::kRelu6 ||
+         op == Op::kReluGradient || op == Op::kRelu6Gradient;
 }
 
+// It computes a value when that is first needed, so that most go straight from one step to the
+// next in the registers.
 class Compiler {
  public:
   explicit Compiler(const Problem& problem)
       : problem_(problem),
         inputs_(static_cast<int>(problem.inputs.size())),
-        values_(inputs_ + static_cast<int>(problem.steps.size())),
-        whole_(values_),
-        is_read_(values_) {
-    for (int value = 0; value < values_; ++value) {
-      whole_[value] = value < inputs_
-                          ? Elements(problem.inputs[value].shape) == Elements(problem.shape)
-                          : whole_[StepOf(value).first] || whole_[StepOf(value).second];
+        values_(SumPlace(problem, 0)) {
+    const int64_t points = Elements(problem.shape);
+    for (int value = 0; value < inputs_; ++value) {
+      const Input& input = problem.inputs[value];
+      values_[value].whole = Elements(input.shape) == points;
+      values_[value].dtype = input.dtype;
+      values_[value].computed = !values_[value].whole || input.dtype == DType::kFloat32;
     }
+    for (int value = inputs_; value < count(); ++value) {
+      const Step& step = StepOf(value);
+      values_[value].whole = values_[step.first].whole || values_[step.second].whole;
+      values_[value].dtype = step.dtype;
+      ++values_[step.first].readers;
+      ++values_[step.second].readers;
+    }
+    for (const Output& sum : problem.sums) ++values_[sum.value].readers;
+    if (problem.stored) ++values_[problem.stored->value].readers;
   }
 
   Program Compile() && {
-    for (int value = inputs_; value < values_; ++value) {
-      if (!whole_[value]) EmitStep(value);
+    for (int value = inputs_; value < count(); ++value) {
+      if (!values_[value].whole) Compute(value);
     }
     Program program = {std::exchange(code_, {}), {}};
     held_ = -1;
-    for (int value = 0; value < values_; ++value) {
-      if (whole_[value] && value >= inputs_) EmitStep(value);
-      EmitOutputs(value);
-    }
+    for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32})
+      EmitFetches(dtype);
+    for (int value = 0; value < count(); ++value) EmitOutputs(value);
     program.body = std::move(code_);
-    DropIdleStores(program.setup);
-    DropIdleStores(program.body);
+    Finish(program.setup);
+    Finish(program.body);
     return program;
   }
 
  private:
+  struct Value {
+    bool whole = false;  // It follows from an input that is not broadcast.
+    DType dtype = DType::kFloat32;
+    int readers = 0;
+    bool computed = false;
+    bool is_read = false;  // From its place.
+  };
+
+  int count() const { return static_cast<int>(values_.size()); }
   const Step& StepOf(int value) const { return problem_.steps[value - inputs_]; }
 
-  void Hold(int value) {
-    if (std::exchange(held_, value) == value) return;
-    code_.push_back({Kind::kLoad, value});
-    is_read_[value] = true;
+  int Read(int value) {
+    values_[value].is_read = true;
+    return value;
   }
 
-  void EmitStep(int value) {
-    auto [op, first, second, dtype, slope] = StepOf(value);
-    if (second == held_ && OperandsOf(op) == Operands::kCommuting) std::swap(first, second);
-    Hold(first);
-    if (OperandsOf(op) != Operands::kOne) is_read_[second] = true;
-    if (op != Op::kCopy) code_.push_back({Kind::kApply, second, op, dtype, slope});
-    if (dtype != DType::kFloat32) code_.push_back({Kind::kRound, value, Op::kCopy, dtype});
-    code_.push_back({Kind::kStore, value});
+  void Hold(int value) {
+    if (!values_[value].computed) return Compute(value);
+    if (std::exchange(held_, value) != value)
+      code_.push_back({Opcode(Kind::kLoad, DType::kFloat32), Read(value)});
+  }
+
+  void Compute(int value) {
+    if (values_[value].computed) return;
+    const DType dtype = values_[value].dtype;
+    if (value < inputs_) {
+      code_.push_back({Opcode(Kind::kLoad, dtype), TensorPlace(problem_, value)});
+    } else {
+      const Step& step = StepOf(value);
+      EmitStep(step);
+      const bool is_exact = OnlySelects(step.op) && values_[step.first].dtype == dtype;
+      if (dtype != DType::kFloat32 && !is_exact) code_.push_back({Opcode(Kind::kRound, dtype)});
+    }
+    code_.push_back({Opcode(Kind::kStore, DType::kFloat32), value});
+    values_[value].computed = true;
     held_ = value;
   }
 
-  void EmitOutputs(int value) {
-    int place = values_;
-    for (const Output& sum : problem_.sums) {
-      if (sum.value == value) {
-        Hold(value);
-        code_.push_back({Kind::kAccumulate, place});
+  // Whether the sum that alone needs this product can multiply for itself.
+  bool IsSpareProduct(int value) const {
+    const auto [whole, dtype, readers, computed, is_read] = values_[value];
+    if (value < inputs_ || computed || readers != 1 || dtype != DType::kFloat32) return false;
+    const Step& step = StepOf(value);
+    return step.op == Op::kMultiply && values_[step.first].computed &&
+           values_[step.second].computed;
+  }
+
+  void EmitStep(const Step& step) {
+    auto [op, first, second, dtype, slope] = step;
+    if (OperandsOf(op) == Operands::kOne) {
+      Hold(first);
+      if (op != Op::kCopy) code_.push_back({Opcode(Kind::kApply, op), 0, 0, slope});
+      return;
+    }
+    if (op == Op::kAdd && !values_[first].computed && !values_[second].computed) {
+      if (IsSpareProduct(first)) std::swap(first, second);
+      if (IsSpareProduct(second)) {
+        Hold(first);
+        code_.push_back(
+            {Opcode(Kind::kAddProduct), Read(StepOf(second).first), Read(StepOf(second).second)});
+        values_[second].computed = true;
+        return;
       }
-      ++place;
+    }
+    if (!values_[first].computed) Compute(second);
+    const bool swaps = !values_[second].computed ||
+                       (values_[first].computed && second == held_ && first != second);
+    if (swaps) std::swap(first, second);
+    if (IsQuick(op) && values_[first].computed && first != held_) {
+      code_.push_back({Opcode(Kind::kLoadAndApply, op), Read(second), Read(first)});
+      return;
+    }
+    Hold(first);
+    const bool reverses = swaps && OperandsOf(op) == Operands::kOrdered;
+    code_.push_back(
+        {Opcode(reverses ? Kind::kApplyReversed : Kind::kApply, op), Read(second), 0, slope});
+  }
+
+  // Two tensors share an instruction.
+  void EmitFetches(DType dtype) {
+    bool has_room = false;
+    const auto fetch = [&](int place) {
+      if (has_room) code_.back().other = place;
+      if (!has_room) code_.push_back({Opcode(Kind::kFetch, dtype), place, place});
+      has_room = !has_room;
+    };
+    for (int input = 0; input < inputs_; ++input) {
+      if (values_[input].whole && values_[input].dtype == dtype)
+        fetch(TensorPlace(problem_, input));
+    }
+    if (problem_.stored && values_[problem_.stored->value].dtype == dtype)
+      fetch(StoredPlace(problem_));
+  }
+
+  void EmitOutputs(int value) {
+    for (size_t sum = 0; sum < problem_.sums.size(); ++sum) {
+      if (problem_.sums[sum].value != value) continue;
+      Hold(value);
+      code_.push_back({Opcode(Kind::kAccumulate), SumPlace(problem_, sum)});
     }
     if (!problem_.stored || problem_.stored->value != value) return;
     Hold(value);
-    code_.push_back({Kind::kStore, place, Op::kCopy, StepOf(value).dtype});
+    // The store may overwrite an input that any earlier step reads.
+    for (int earlier = value - 1; earlier >= inputs_; --earlier) Compute(earlier);
+    Hold(value);
+    code_.push_back({Opcode(Kind::kStore, values_[value].dtype), StoredPlace(problem_)});
   }
 
-  // Most values are read only by the next step, which finds them in the registers.
-  void DropIdleStores(std::vector<Instruction>& code) const {
+  // Drops the stores that nothing reads.
+  void Finish(std::vector<Instruction>& code) const {
     const auto is_idle = [this](const Instruction& instruction) {
-      return instruction.kind == Kind::kStore && instruction.place < values_ &&
-             !is_read_[instruction.place];
+      return instruction.opcode == Opcode(Kind::kStore, DType::kFloat32) &&
+             instruction.place < count() && !values_[instruction.place].is_read;
     };
     code.erase(std::remove_if(code.begin(), code.end(), is_idle), code.end());
+    if (!code.empty()) code.push_back({Opcode(Kind::kEnd)});
   }
 
   const Problem& problem_;
   int inputs_;
-  int values_;
-  std::vector<bool> whole_;    // Whether a value follows from an input that is not broadcast.
-  std::vector<bool> is_read_;  // From its place.
+  std::vector<Value> values_;
   std::vector<Instruction> code_;
   int held_ = -1;  // The value that is in the registers.
 };

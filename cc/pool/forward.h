@@ -1,5 +1,6 @@
-// Max and average pooling in float32. As in stock, a maximum passes over a NaN, and is never less
-// than the lowest finite float.
+// Max and average pooling, and the gradient of the latter. No type is float64, and half types are
+// summed in float32. As in stock, a maximum passes over a NaN, and is never less than the type's
+// lowest finite value.
 #ifndef TFOPS_CC_POOL_FORWARD_H_
 #define TFOPS_CC_POOL_FORWARD_H_
 
@@ -21,14 +22,18 @@ struct Forward {
 
 // A pitch is the distance from one pixel to the next.
 struct ForwardOperands {
-  const float* input;
+  const void* input;
   int64_t input_pitch;
-  float* output;
+  void* output;
   int64_t output_pitch;
 };
 
 void Pool(const Forward& forward, const ForwardOperands& operands, simd::Isa isa,
           Executor& executor);
+
+// For windows that skip their padding.
+void AverageGradient(const Problem& problem, const void* output_gradient, void* input_gradient,
+                     simd::Isa isa, Executor& executor);
 
 }  // namespace tfops::pool
 

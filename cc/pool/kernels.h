@@ -28,6 +28,10 @@ struct Kernels {
   // The output's rows are numbered through all images.
   void (*forward)(const Forward& forward, const ForwardOperands& operands, Range rows);
 
+  // The same for the input's rows.
+  void (*average_gradient)(const Problem& problem, const void* output_gradient,
+                           void* input_gradient, Range rows);
+
   // Writes the input gradient of the box's pixels. For each of its windows, `scratch` has room for
   // its channels in the type of arithmetic, rounded up to a cache line.
   void (*max_gradient)(const Problem& problem, const Operands& operands, const Box& box,

@@ -17,8 +17,9 @@ TFOPS_INLINE Range PixelsOf(const conv::Axis& axis, int64_t window) {
 }
 
 // The part of a window that lies in the image.
+template <typename T>
 struct Window {
-  const float* first;
+  const T* first;
   int64_t rows;
   int64_t row_pitch;
   int64_t columns;
@@ -28,32 +29,33 @@ struct Window {
 };
 
 // Only a lone vector may have fewer `lanes` than all.
-template <bool kAverages, int kVectors>
-TFOPS_INLINE void PoolChannels(const Window& window, int64_t channel, int64_t lanes, float* to) {
+template <bool kAverages, int kVectors, typename T>
+TFOPS_INLINE void PoolChannels(const Window<T>& window, int64_t channel, int64_t lanes, T* to) {
   const bool whole = lanes == kLanes<float>;
   Vec<float> results[kVectors];
   TFOPS_UNROLL
   for (Vec<float>& result : results) result = Broadcast(window.start);
   for (int64_t row = 0; row < window.rows; ++row) {
     for (int64_t column = 0; column < window.columns; ++column) {
-      const float* from =
+      const T* from =
           window.first + row * window.row_pitch + column * window.column_pitch + channel;
       TFOPS_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const Vec<float> x = whole ? Load(from + v * kLanes<float>) : LoadFirst(from, lanes);
+        const Vec<float> x = whole ? Load(from + v * kLanes<float>) : LoadSome(from, lanes);
         results[v] = kAverages ? results[v] + x : AtLeast(x, results[v]);
       }
     }
   }
   TFOPS_UNROLL
   for (int v = 0; v < kVectors; ++v) {
-    StoreFirst(kAverages ? results[v] / window.count : results[v], to + channel + v * kLanes<float>,
-               lanes);
+    const Vec<float> result = kAverages ? results[v] / window.count : results[v];
+    whole ? Store(result, to + channel + v * kLanes<float>)
+          : StoreSome(result, to + channel, lanes);
   }
 }
 
-template <bool kAverages>
-void PoolWindow(const Window& window, int64_t channels, float* to) {
+template <bool kAverages, typename T>
+void PoolWindow(const Window<T>& window, int64_t channels, T* to) {
   constexpr int kVectors = 4;  // Enough to hide the latency of an addition.
   int64_t channel = 0;
   for (; channel + kVectors * kLanes<float> <= channels; channel += kVectors * kLanes<float>) {
@@ -65,32 +67,105 @@ void PoolWindow(const Window& window, int64_t channels, float* to) {
   if (channel < channels) PoolChannels<kAverages, 1>(window, channel, channels - channel, to);
 }
 
-void PoolRows(const Forward& forward, const ForwardOperands& operands, Range output_rows) {
+template <typename T>
+void PoolRowsOf(const Forward& forward, const ForwardOperands& operands, Range output_rows) {
+  constexpr float kLowest = std::is_same_v<T, Float16>    ? -0x1.ffcp15f
+                            : std::is_same_v<T, BFloat16> ? -0x1.fep127f
+                                                          : -FLT_MAX;
   const auto& [dtype, batch, channels, height, width] = forward.problem;
   const auto& [input, input_pitch, output, output_pitch] = operands;
-  float* to = output + output_rows.begin * width.output * output_pitch;
+  T* to = static_cast<T*>(output) + output_rows.begin * width.output * output_pitch;
   for (int64_t row = output_rows.begin; row < output_rows.end; ++row) {
     const int64_t first_row = row / height.output * height.input;
     const Range rows = PixelsOf(height, row % height.output);
     for (int64_t column = 0; column < width.output; ++column, to += output_pitch) {
       const Range columns = PixelsOf(width, column);
-      Window window = {input,
-                       rows.end - rows.begin,
-                       width.input * input_pitch,
-                       columns.end - columns.begin,
-                       input_pitch,
-                       0,
-                       0};
+      Window<T> window = {static_cast<const T*>(input),
+                          rows.end - rows.begin,
+                          width.input * input_pitch,
+                          columns.end - columns.begin,
+                          input_pitch,
+                          0,
+                          0};
       const int64_t inside =
           window.rows > 0 && window.columns > 0 ? window.rows * window.columns : 0;
       const int64_t count = forward.pads_with_zeros ? height.filter * width.filter : inside;
       if (inside > 0)
         window.first += (first_row + rows.begin) * window.row_pitch + columns.begin * input_pitch;
-      window.start = forward.averages || count > inside ? 0 : -FLT_MAX;
+      window.start = forward.averages || count > inside ? 0 : kLowest;
       window.count = static_cast<float>(count);
-      (forward.averages ? PoolWindow<true> : PoolWindow<false>)(window, channels, to);
+      (forward.averages ? PoolWindow<true, T> : PoolWindow<false, T>)(window, channels, to);
     }
   }
+}
+
+template <typename Visit>
+TFOPS_INLINE void VisitSingleOrHalf(DType dtype, Visit visit) {
+  VisitDType(dtype, [&](auto zero) {
+    if constexpr (sizeof(zero) <= sizeof(float)) visit(zero);
+  });
+}
+
+void PoolRows(const Forward& forward, const ForwardOperands& operands, Range rows) {
+  VisitSingleOrHalf(forward.problem.dtype,
+                    [&](auto zero) { PoolRowsOf<decltype(zero)>(forward, operands, rows); });
+}
+
+// The windows that hold a position of the input.
+TFOPS_INLINE Range WindowsOf(const conv::Axis& axis, int64_t position) {
+  const int64_t padded = position + axis.pad_before;
+  const int64_t end = padded / axis.stride + 1;
+  return {padded < axis.filter ? 0 : (padded - axis.filter) / axis.stride + 1,
+          end < axis.output ? end : axis.output};
+}
+
+// Gives one pixel its share of the gradient of each of its windows.
+template <int kVectors, typename T>
+TFOPS_INLINE void CollectShares(const Problem& problem, const T* gradient, Range rows,
+                                Range columns, int64_t lanes, T* to) {
+  const bool whole = lanes == kLanes<float>;
+  Vec<float> sums[kVectors] = {};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (int64_t column = columns.begin; column < columns.end; ++column) {
+      const Range ys = PixelsOf(problem.height, row);
+      const Range xs = PixelsOf(problem.width, column);
+      const float share = 1 / static_cast<float>((ys.end - ys.begin) * (xs.end - xs.begin));
+      const T* from = gradient + (row * problem.width.output + column) * problem.channels;
+      TFOPS_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[v] += (whole ? Load(from + v * kLanes<float>) : LoadSome(from, lanes)) * share;
+    }
+  }
+  TFOPS_UNROLL
+  for (int v = 0; v < kVectors; ++v)
+    whole ? Store(sums[v], to + v * kLanes<float>) : StoreSome(sums[v], to, lanes);
+}
+
+template <typename T>
+void AverageGradientOf(const Problem problem, const T* gradient, T* result, Range input_rows) {
+  constexpr int kVectors = 8;  // Enough to pay for working out a share.
+  const auto& [dtype, batch, channels, height, width] = problem;
+  T* to = result + input_rows.begin * width.input * channels;
+  for (int64_t row = input_rows.begin; row < input_rows.end; ++row) {
+    const T* from = gradient + row / height.input * height.output * width.output * channels;
+    const Range rows = WindowsOf(height, row % height.input);
+    for (int64_t x = 0; x < width.input; ++x, to += channels) {
+      const Range columns = WindowsOf(width, x);
+      int64_t i = 0;
+      for (; i + kVectors * kLanes<float> <= channels; i += kVectors * kLanes<float>)
+        CollectShares<kVectors>(problem, from + i, rows, columns, kLanes<float>, to + i);
+      for (; i + kLanes<float> <= channels; i += kLanes<float>)
+        CollectShares<1>(problem, from + i, rows, columns, kLanes<float>, to + i);
+      if (i < channels) CollectShares<1>(problem, from + i, rows, columns, channels - i, to + i);
+    }
+  }
+}
+
+void AverageGradientOfRows(const Problem& problem, const void* gradient, void* result, Range rows) {
+  VisitSingleOrHalf(problem.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    AverageGradientOf(problem, static_cast<const T*>(gradient), static_cast<T*>(result), rows);
+  });
 }
 
 // Calls visit(position, windows) for each position, with the windows that hold it.
@@ -224,7 +299,7 @@ void MaxGradientOfBox(const Problem& problem, const Operands& operands, const Bo
 
 template <Isa>
 const Kernels& Kernels::For() {
-  static constexpr Kernels kKernels = {PoolRows, MaxGradientOfBox};
+  static constexpr Kernels kKernels = {PoolRows, AverageGradientOfRows, MaxGradientOfBox};
   return kKernels;
 }
 template const Kernels& Kernels::For<kIsa>();

@@ -10,6 +10,7 @@
 
 #include "cc/base/dtype.h"
 #include "cc/base/host.h"
+#include "cc/base/job_board.h"
 #include "cc/base/shape.h"
 #include "cc/base/status.h"
 #include "cc/tensorflow/allocation.h"
@@ -107,6 +108,9 @@ class TensorFlowHost : public Host {
   tf::port::ScopedFlushDenormal flush_;
 };
 
+// Set while an op runs that others will follow closely, on the same thread: see swapped/inlined.h.
+inline thread_local JobBoard* shared_helpers = nullptr;
+
 // Lends the core TensorFlow's intra-op pool and the op's scratch.
 class OpHost final : public TensorFlowHost {
  public:
@@ -116,7 +120,10 @@ class OpHost final : public TensorFlowHost {
 
  private:
   void Schedule(std::function<void()> job) override {
-    context_->device()->tensorflow_cpu_worker_threads()->workers->Schedule(std::move(job));
+    tf::thread::ThreadPool* pool = context_->device()->tensorflow_cpu_worker_threads()->workers;
+    JobBoard* board = shared_helpers;
+    if (board == nullptr) return pool->Schedule(std::move(job));
+    if (board->Post(std::move(job), threads() - 1)) pool->Schedule([board] { board->Help(); });
   }
 
   absl::Status Allocate(const tf::TensorShape& bytes, tf::Tensor* tensor) override {

@@ -4,6 +4,7 @@
 #include <random>
 #include <vector>
 
+#include "cc/layout/boxes.h"
 #include "cc/layout/convert.h"
 #include "cc/layout/problem.h"
 #include "cc/layout/transpose.h"
@@ -49,6 +50,51 @@ TEST(Transpose, HandlesEveryTileAndEdge) {
         }
       }
     }
+  }
+}
+
+TEST(Boxes, RandomCrops) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  const auto upto = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };
+  for (int round = 0; round < 300; ++round) {
+    Crop crop = {{}, {}, {}, upto(3)};
+    for (int axis = 0; axis <= round % 4; ++axis) {
+      const bool stays = upto(3) == 1;
+      crop.input.push_back(upto(round % 20 == 3 ? 30 : 6));
+      crop.output.push_back(stays ? crop.input.back() : upto(round % 20 == 3 ? 30 : 9));
+      crop.origin.push_back(stays ? 0 : upto(7) - 4);
+    }
+    const GuardedBuffer<uint8_t> from(Elements(crop.input) * crop.element_bytes);
+    const GuardedBuffer<uint8_t> to(Elements(crop.output) * crop.element_bytes);
+    FillAtRandom(from);
+    TestHost host(kThreadCounts[round % kThreadCounts.size()]);
+    Copy(crop, from.data(), to.data(), host);
+    for (int64_t byte = 0; byte < to.size(); ++byte) {
+      int64_t index = byte;
+      int64_t source = TakeDigit(index, crop.element_bytes);
+      bool inside = true;
+      for (size_t axis = crop.input.size(); axis-- > 0;) {
+        const int64_t position = TakeDigit(index, crop.output[axis]) + crop.origin[axis];
+        inside &= position >= 0 && position < crop.input[axis];
+        source +=
+            position * ElementsIn(crop.input, axis + 1, crop.input.size()) * crop.element_bytes;
+      }
+      ASSERT_EQ(to[byte], inside ? from[source] : 0) << round << ", " << byte;
+    }
+  }
+}
+
+TEST(Boxes, JoinsOnAnyThreads) {
+  constexpr int64_t kRows = 7001;
+  const GuardedBuffer<uint8_t> left(kRows * 70), right(kRows * 3);
+  FillAtRandom(left);
+  FillAtRandom(right);
+  for (const int threads : kThreadCounts) {
+    const GuardedBuffer<uint8_t> to(kRows * 73);
+    TestHost host(threads);
+    Join({{left.data(), 70}, {right.data(), 3}}, kRows, to.data(), host);
+    for (int64_t i = 0; i < to.size(); ++i)
+      ASSERT_EQ(to[i], i % 73 < 70 ? left[i / 73 * 70 + i % 73] : right[i / 73 * 3 + i % 73 - 70]);
   }
 }
 

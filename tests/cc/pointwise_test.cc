@@ -151,6 +151,70 @@ TEST(Pointwise, ExponentialsOverAllFloats) {
   }
 }
 
+// The compiler reorders steps, joins them and drops roundings, and none of that may change a bit.
+TEST(Pointwise, RandomProgramsOfMixedTypesMatchTheirStepsOneByOne) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  const auto below = [&](size_t limit) { return static_cast<int>(random() % limit); };
+  const auto any_type = [&] { return kDTypes[std::array{0, 0, 0, 2, 3}[below(5)]]; };
+  constexpr std::array kSome = {Op::kAdd,      Op::kAdd,  Op::kMultiply, Op::kMultiply,
+                                Op::kSubtract, Op::kCopy, Op::kRelu6,    Op::kReluGradient};
+  const Shape shape = {23, 91};
+  TestHost host(1);
+  for (int round = 0; round < 600; ++round) {
+    Problem problem = {shape, {}, {}, {}, {}, {1, 91}};
+    std::list<Floats> buffers;
+    std::vector<std::vector<float>> values;
+    const auto append = [&](DType dtype, auto value_at) {
+      std::vector<float> rounded(Elements(shape));
+      VisitDType(dtype, [&](auto zero) {
+        for (size_t i = 0; i < rounded.size(); ++i)
+          rounded[i] = static_cast<float>(decltype(zero)(static_cast<float>(value_at(i))));
+      });
+      values.push_back(rounded);
+    };
+    for (int i = 0; i < 4; ++i) {
+      const Shape tensor = i == 0 || below(2) == 0 ? shape : Shape{91};
+      const DType dtype = any_type();
+      void* data = buffers.emplace_back(Elements(tensor)).data();
+      VisitDType(dtype, [&](auto zero) {
+        auto* typed = static_cast<decltype(zero)*>(data);
+        for (int64_t j = 0; j < Elements(tensor); ++j)
+          typed[j] = decltype(zero)(static_cast<float>(below(2001) - 1000) / 999);
+        append(dtype, [&](size_t point) { return typed[point % Elements(tensor)]; });
+      });
+      problem.inputs.push_back({data, tensor, dtype});
+    }
+    int last_reader_of_first = 0;
+    for (int value = 4; value < 11; ++value) {
+      Step step = {kSome[below(kSome.size())], below(value), below(value), any_type()};
+      if (OperandsOf(step.op) == Operands::kOne) step.second = step.first;
+      if (step.first == 0 || step.second == 0) last_reader_of_first = value;
+      problem.steps.push_back(step);
+      append(step.dtype, [&](size_t point) {
+        return Define(step.op, values[step.first][point], values[step.second][point]);
+      });
+    }
+    const int stored = 8 + below(3);
+    const DType dtype = problem.steps[stored - 4].dtype;
+    const bool overwrites = last_reader_of_first <= stored && dtype == problem.inputs[0].dtype;
+    const Floats apart(Elements(shape)), sums(91);
+    problem.stored = {stored, overwrites ? buffers.front().data() : apart.data()};
+    problem.sums = {{10, sums.data()}};
+    const std::vector<simd::Isa>& isas = simd::SupportedIsas();
+    ASSERT_TRUE(Evaluate(problem, isas[round % isas.size()], host).ok());
+    VisitDType(dtype, [&](auto zero) {
+      const auto* actual = static_cast<const decltype(zero)*>(problem.stored->data);
+      for (int64_t i = 0; i < apart.size(); ++i)
+        ASSERT_EQ(static_cast<float>(actual[i]), values[stored][i]) << round << ", " << i;
+    });
+    for (int64_t column = 0; column < 91; ++column) {
+      double sum = 0;
+      for (int64_t row = 0; row < 23; ++row) sum += values[10][row * 91 + column];
+      ASSERT_NEAR(sums[column], sum, 1e-7 * std::abs(sum) + 1e-12) << round;
+    }
+  }
+}
+
 // Small integers keep every value exact, whatever the order of a sum.
 TEST(Pointwise, RandomProblems) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.

@@ -2,9 +2,11 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <random>
 #include <vector>
 
+#include "cc/pool/forward.h"
 #include "cc/pool/max_gradient.h"
 #include "tests/cc/test_support.h"
 
@@ -58,7 +60,25 @@ void Check(const Problem& problem, std::mt19937& random) {
   }
 }
 
-TEST(Pool, RandomMaxGradients) {
+// The gradient is the transpose of the average, so the two sides' dot products must agree.
+void CheckAverageGradient(const Problem& problem, std::mt19937& random) {
+  const GuardedBuffer<float> x(problem.batch * problem.height.input * problem.width.input *
+                               problem.channels);
+  const GuardedBuffer<float> dy(Elements(OutputShape(problem)));
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  for (float& value : x) value = uniform(random);
+  for (float& value : dy) value = uniform(random);
+  for (const simd::Isa isa : simd::SupportedIsas()) {
+    const GuardedBuffer<float> y(dy.size()), dx(x.size());
+    TestHost host(kThreadCounts[random() % kThreadCounts.size()]);
+    Pool({problem, true}, {x.data(), problem.channels, y.data(), problem.channels}, isa, host);
+    AverageGradient(problem, dy.data(), dx.data(), isa, host);
+    ASSERT_NEAR(std::inner_product(x.begin(), x.end(), dx.begin(), 0.0),
+                std::inner_product(y.begin(), y.end(), dy.begin(), 0.0), 1e-4);
+  }
+}
+
+TEST(Pool, RandomGradients) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   const auto upto = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };
   for (int round = 0; round < 120; ++round) {
@@ -72,6 +92,7 @@ TEST(Pool, RandomMaxGradients) {
     const Result<Problem> problem = MakeProblem(input, attributes, kDTypes[round % 4]);
     ASSERT_TRUE(problem.ok());
     VisitDType(problem->dtype, [&](auto zero) { Check<decltype(zero)>(*problem, random); });
+    if (problem->dtype == DType::kFloat32) CheckAverageGradient(*problem, random);
   }
 }
 

@@ -17,11 +17,10 @@ def kernels(step):
     """Returns the step's result, and a count of its ops by type, whether on oneDNN or not."""
     results = []
     trace = _trace.record(lambda: results.append(step()))
-    names = (re.sub("^_Mkl(Native)?", "", run.op) for run in trace.runs)
-    counts = collections.Counter(names)
     # A kernel of ours that hands the call back has not run it.
-    counts.update(left.op for left in trace.left if "does not take these" in left.reason)
-    return results[0], counts
+    handed_back = [left for left in trace.left if "does not take these" in left.reason]
+    names = (re.sub("^_Mkl(Native)?", "", each.op) for each in (*trace.runs, *handed_back))
+    return results[0], collections.Counter(names)
 
 
 def stock_convolutions(counts):

@@ -8,7 +8,7 @@ from tests.conv_reference import FORMATS, Conv
 from tests.enable.support import TestCase, stock_convolutions, traced
 from tests.support import BOUNDS, with_gradients
 
-COPIES = {"SpaceToBatchND", "BatchToSpaceND", "Pad", "Slice"}
+COPIES = {"SpaceToBatchND", "BatchToSpaceND", "Pad", "Slice", "_TfopsPad", "_TfopsSlice"}
 raw = tf.raw_ops
 
 
@@ -172,7 +172,7 @@ class NeighboursTest(TestCase):
             ([0, 1, 2, 0], [2, -1, 15, 4], False),
         ):
             step = tf.function(lambda x, w, begin=begin, size=size: function(x, w, begin, size))
-            self.assertEqual("Slice" not in self.compare(step, self.x, self.w), folds)
+            self.assertEqual(COPIES.isdisjoint(self.compare(step, self.x, self.w)), folds)
 
     @parameterized.product(activation=[tf.nn.relu, tf.nn.relu6], dtype=list(BOUNDS))
     def test_bias_and_activation(self, activation, dtype):

@@ -70,6 +70,17 @@ class PointwiseTest(TestCase):
         self.assertSame([sums, shape], function(*inputs)[1:])
         self.assertEqual((counts[FUSED], counts["Cast"]), (2, 0))
 
+    @parameterized.parameters("float16", "bfloat16")
+    def test_a_bias_gradient_of_a_half_type_is_rounded_once(self, dtype):
+        def function(dy, y):
+            masked = tf.raw_ops.ReluGrad(gradients=dy, features=y)
+            return masked, tf.raw_ops.BiasAddGrad(out_backprop=masked)
+
+        inputs = (self.integers([8, 40, 40, 11], dtype) for _ in range(2))
+        (masked, sums), counts = self.run_enabled(beside_a_convolution(function), *inputs)
+        self.assertAllEqual(sums, tf.cast(tf.reduce_sum(tf.cast(masked, "float32"), AXES), dtype))
+        self.assertEqual((counts[FUSED], counts["BiasAddGrad"]), (1, 0))
+
     @parameterized.parameters(1, 16)
     def test_statistics_are_as_good_as_float64s(self, channels):
         x = 1e5 + 500 * self.normal([16 // channels, 256, 256, channels])

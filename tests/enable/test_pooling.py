@@ -1,10 +1,11 @@
-"""The rule for the gradient of max pooling."""
+"""The rules for pooling."""
 
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
 from tests.enable.support import TestCase, traced
+from tests.enable.test_pointwise import beside_a_convolution
 from tests.support import BOUNDS, with_gradients
 
 
@@ -83,3 +84,33 @@ class MaxPoolTest(TestCase):
         self.assertSameOutcome(
             lambda: tf.raw_ops.MaxPoolGrad(orig_input=x, orig_output=y, grad=dy, **options)
         )
+
+
+class OtherPoolingTest(TestCase):
+    @parameterized.product(
+        (
+            {"window": 2, "strides": 2, "padding": "VALID"},
+            {"window": 3, "strides": 1, "padding": "SAME"},
+            {"window": [5, 2], "strides": [2, 3], "padding": "SAME"},
+        ),
+        pool=[tf.nn.max_pool2d, tf.nn.avg_pool2d],
+        dtype=["float32", "float16", "bfloat16"],
+    )
+    def test_beside_a_convolution(self, window, strides, padding, pool, dtype):
+        function = with_gradients(lambda x: pool(x, window, strides, padding))
+        x = self.integers([2, 11, 9, 75], dtype)
+        actual, counts = self.run_enabled(beside_a_convolution(function, "batch"), x)
+        for ours, exact in zip(actual, function(tf.cast(x, "float64")), strict=True):
+            self.assertWithinBound(ours, exact)
+        self.assertNoCommonElements({"MaxPool", "AvgPool", "AvgPoolGrad"}, counts)
+
+    @parameterized.parameters(
+        ([1, 4, 4, 2], [1, 2, 3, 2]), ([4, 4, 2], [1, 2, 2, 2]), ([1, -4, 4, 2], [1, 2, 2, 2])
+    )
+    def test_the_same_gradients_are_errors(self, sizes, shape):
+        options = {"ksize": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": "VALID"}
+        function = beside_a_convolution(
+            lambda dy, sizes: tf.raw_ops.AvgPoolGrad(orig_input_shape=sizes, grad=dy, **options),
+            "nothing",
+        )
+        self.assertSameOutcome(lambda: function(tf.ones(shape), tf.constant(sizes)))

@@ -22,7 +22,7 @@ _MODELS = {
     "MobileNetV2": 160,
     "EfficientNetB0": 160,
 }
-# Nothing was tuned on these.
+# No size or threshold was tuned on these.
 _HOLDOUT = {"InceptionV3": 160, "ResNet50V2": 160, "EfficientNetV2B0": 160}
 _PIXELS = _MODELS | _HOLDOUT
 _BATCH = 8

@@ -53,35 +53,6 @@ void TakeInEpilogue(Convolution& convolution) {
   }
 }
 
-// It keeps the name of the stock node, by which a user knows it.
-void Swap(Editor& editor, Node* stock, const Convolution& convolution) {
-  const auto& [pass, depthwise, attributes, activation, cropped, has_stock_inputs, inputs,
-               members] = convolution;
-  tf::NodeBuilder builder(stock->name(), pass == Pass::kForward ? "_TfopsConv"
-                                         : pass == Pass::kInputGradient
-                                             ? "_TfopsConvBackpropInput"
-                                             : "_TfopsConvBackpropFilter");
-  builder.Input(inputs[0]).Input(inputs[1]);
-  if (pass == Pass::kForward) {
-    builder.Input(absl::MakeConstSpan(inputs).subspan(2)).Attr("activation", activation);
-  } else {
-    builder.Input(inputs[2]);
-  }
-  const bool channels_first = attributes.layout == conv::Layout::kChannelsFirst;
-  builder.Attr("strides", attributes.strides)
-      .Attr("dilations", attributes.dilations)
-      .Attr("padding", attributes.padding == conv::Padding::kSame    ? "SAME"
-                       : attributes.padding == conv::Padding::kValid ? "VALID"
-                                                                     : "EXPLICIT")
-      .Attr("explicit_paddings", attributes.explicit_paddings)
-      .Attr("data_format", channels_first ? "channels_first" : "channels_last")
-      .Attr("algorithm", Name(editor.algorithm()))
-      .Attr("depthwise", depthwise)
-      .Attr("cropped", cropped)
-      .Attr("stock", has_stock_inputs ? SerializeStock(stock) : "");
-  editor.Replace(members, editor.Add(stock, builder));
-}
-
 // A gradient took the shape of a padded copy, and no longer reads that. If nothing else reads the
 // copy, it need not be made.
 void RemoveUnreadCopies(Editor& editor) {
@@ -150,6 +121,34 @@ Result<Convolution> ReadConvolution(Node* node) {
   return convolution;
 }
 
+void Swap(Editor& editor, Node* node, const Convolution& convolution) {
+  const auto& [pass, depthwise, attributes, algorithm, activation, cropped, has_stock_inputs,
+               inputs, members] = convolution;
+  tf::NodeBuilder builder(node->name(), pass == Pass::kForward ? "_TfopsConv"
+                                        : pass == Pass::kInputGradient
+                                            ? "_TfopsConvBackpropInput"
+                                            : "_TfopsConvBackpropFilter");
+  builder.Input(inputs[0]).Input(inputs[1]);
+  if (pass == Pass::kForward) {
+    builder.Input(absl::MakeConstSpan(inputs).subspan(2)).Attr("activation", activation);
+  } else {
+    builder.Input(inputs[2]);
+  }
+  const bool channels_first = attributes.layout == conv::Layout::kChannelsFirst;
+  builder.Attr("strides", attributes.strides)
+      .Attr("dilations", attributes.dilations)
+      .Attr("padding", attributes.padding == conv::Padding::kSame    ? "SAME"
+                       : attributes.padding == conv::Padding::kValid ? "VALID"
+                                                                     : "EXPLICIT")
+      .Attr("explicit_paddings", attributes.explicit_paddings)
+      .Attr("data_format", channels_first ? "channels_first" : "channels_last")
+      .Attr("algorithm", Name(algorithm))
+      .Attr("depthwise", depthwise)
+      .Attr("cropped", cropped)
+      .Attr("stock", has_stock_inputs ? SerializeStock(node) : "");
+  editor.Replace(members, editor.Add(node, builder));
+}
+
 void SwapConvolutions(Editor& editor) {
   bool swapped = false;
   editor.ForEachNode([&](Node* node) {
@@ -157,6 +156,7 @@ void SwapConvolutions(Editor& editor) {
     Result<Convolution> read = ReadConvolution(node);
     if (!read.ok()) return Leave(node, read.status().message());
     Convolution convolution = *std::move(read);
+    convolution.algorithm = editor.algorithm();
     TakeInSpaceToBatch(editor, convolution);
     TakeInPad(convolution);
     if (convolution.pass == Pass::kForward) TakeInEpilogue(convolution);

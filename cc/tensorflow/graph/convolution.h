@@ -14,6 +14,7 @@ struct Convolution {
   conv::Pass pass = conv::Pass::kForward;
   bool depthwise = false;
   conv::Attributes attributes;
+  conv::Algorithm algorithm = conv::Algorithm::kAuto;
   std::string activation = "none";
   std::vector<int64_t> cropped;  // See swapped/conv.cc.
 
@@ -31,6 +32,10 @@ bool IsConvolution(const Node* node);
 
 // Takes such a node, and says why not if tfops cannot serve it.
 Result<Convolution> ReadConvolution(Node* node);
+
+// Puts an op of swapped/conv.cc in the place of its members. That gets the name of `node`, by which
+// a user knows it.
+void Swap(Editor& editor, Node* node, const Convolution& convolution);
 
 // tf.nn.convolution dilates by moving each lattice into the batch, and back. If that is round this
 // convolution, with constant paddings, it becomes a dilation again.

@@ -94,10 +94,10 @@ std::string SerializeStock(const Node* node) {
   tf::NodeDef stock = node->def();
   stock.set_op(std::string(StockName(node)));
   for (const char* name : {"_kernel", "is_filter_const"}) stock.mutable_attr()->erase(name);
-  // Its transpose, though, is what TensorFlow would have run, and may be the faster.
-  if (stock.op() == "Transpose" && tf::IsMKLEnabled()) {
+  // Its transpose and product, though, are what TensorFlow would have run, and may be faster.
+  if ((stock.op() == "Transpose" || stock.op() == "MatMul") && tf::IsMKLEnabled()) {
     tf::NodeDef twin = stock;
-    twin.set_op("_MklTranspose");
+    twin.set_op("_Mkl" + stock.op());
     tf::AddNodeAttr("_kernel", "MklNameChangeOp", &twin);
     if (tf::KernelDefAvailable(tf::DEVICE_CPU, twin)) stock = twin;
   }
@@ -114,6 +114,12 @@ void Leave(const Node* node, std::string_view reason) {
 bool Editor::IsOnLocalCpu(const Node* node) const {
   const tf::Device* device = devices_.FindDeviceByName(node->assigned_device_name());
   return device != nullptr && device->device_type() == tf::DEVICE_CPU && device->IsLocal();
+}
+
+int Editor::ThreadsOf(const Node* node) const {
+  if (!IsOnLocalCpu(node)) return 0;
+  const tf::Device* device = devices_.FindDeviceByName(node->assigned_device_name());
+  return device->tensorflow_cpu_worker_threads()->num_threads;
 }
 
 bool Editor::MayChange(const Node* node) const {

@@ -36,6 +36,10 @@ std::optional<Value> MeasuredBy(const Value& sizes);
 
 // Whether a type is one of the four that tfops computes in.
 bool IsFloat(tf::DataType type);
+inline bool IsSingleOrHalf(tf::DataType type) { return IsFloat(type) && type != tf::DT_DOUBLE; }
+
+// Whether it is a v1 variable itself, and not a tensor that was read from one.
+inline bool IsReference(const Value& value) { return tf::IsRefType(value.dt); }
 
 // An op's name without what oneDNN puts before it in an eager call.
 std::string_view StockName(const Node* node);
@@ -86,6 +90,9 @@ class Editor {
 
   // Another process may not have loaded tfops, so its CPUs do not count.
   bool IsOnLocalCpu(const Node* node) const;
+
+  // The threads that its kernel may use, or 0 unless IsOnLocalCpu.
+  int ThreadsOf(const Node* node) const;
 
   // As IsOnLocalCpu, but says so in the profile if it is not.
   bool MayChange(const Node* node) const;

@@ -21,13 +21,11 @@ constexpr int kMostTerms = 8;
 
 using Source = std::pair<int, int>;  // A node's id, and one of its outputs.
 
-bool IsComputable(tf::DataType type) { return IsFloat(type) && type != tf::DT_DOUBLE; }
-
 bool IsSupported(const Node* node) {
   const std::string& op = node->type_string();
-  if ((Reduces(node) || Broadcasts(node)) && node->output_type(0) != tf::DT_FLOAT) return false;
-  if (op == "Cast") return IsComputable(node->input_type(0)) && !AttrOr(node, "Truncate", false);
+  if (op == "Cast") return IsSingleOrHalf(node->input_type(0)) && !AttrOr(node, "Truncate", false);
   if (op == "BiasAddGrad") return AttrOr<std::string>(node, "data_format", "") == "NHWC";
+  if ((Reduces(node) || Broadcasts(node)) && node->output_type(0) != tf::DT_FLOAT) return false;
   // A sum along one axis has many results, which are better shared out as stock does it.
   if (Reduces(node)) return AxesOf(node).size() >= (IsOurNormalization(node) ? 1 : 2);
   if (Broadcasts(node)) return node->input_type(1) == tf::DT_INT32;
@@ -202,9 +200,8 @@ class Joiner {
 
 bool CanFuse(const Editor& editor, const Node* node) {
   // A v1 variable is passed by reference and read when the op runs, so that op must not move.
-  const auto is_reference = [](const Value& input) { return tf::IsRefType(input.dt); };
-  return node->num_outputs() == 1 && IsComputable(node->output_type(0)) && IsSupported(node) &&
-         editor.IsOnLocalCpu(node) && absl::c_none_of(InputsOf(node), is_reference);
+  return node->num_outputs() == 1 && IsSingleOrHalf(node->output_type(0)) && IsSupported(node) &&
+         editor.IsOnLocalCpu(node) && absl::c_none_of(InputsOf(node), IsReference);
 }
 
 bool IsNormalized(const Node* node) {

@@ -101,10 +101,13 @@ bool Rewrite(Editor& editor) {
   // Elementwise ops are fused for the sake of normalization, which comes with convolutions.
   const bool has_layers = HasOurLayers(editor.graph());
   if (has_layers && editor.is_enabled()) apply({ChainLayers});
-  if (has_layers)
-    apply({ShortenNormalizations, SplitCompositions, FusePointwise, SwapDenseGradients});
+  if (has_layers) {
+    apply({AdoptOwnConvolutions, TakeAveragesFirst, ShortenNormalizations, SplitCompositions,
+           FusePointwise, SwapDenseProducts, SwapCopies, SwapOtherPooling});
+  }
   if (editor.is_enabled()) apply({SwapMovement});
-  if (has_layers || editor.is_enabled()) apply({SwapPooling});
+  if (has_layers || editor.is_enabled()) apply({SwapMaxPoolGradients});
+  if (has_layers) apply({RunOneByOne});
   const bool added_nodes = editor.graph().num_node_ids() != ids;
   if (added_nodes) tf::FixupSourceAndSinkEdges(&editor.graph());
   return RewriteBodies(editor) || added_nodes;

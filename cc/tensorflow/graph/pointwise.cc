@@ -31,6 +31,33 @@ std::pair<const Node*, int> KeyOf(const Node* reader, const Value& input) {
   return {input.node, input.index};
 }
 
+// The op that adds the expression to a variable or subtracts it, if nothing else waits for it.
+Node* UpdateBy(const Editor& editor, const Expression& expression) {
+  // A session keeps a stateful kernel under its node's name, and would hand it to the graph of
+  // other fetches, where the expression may differ.
+  if (!editor.owns_call_frame() || expression.roots.size() != 1) return nullptr;
+  const Node* root = expression.roots[0];
+  if (Reduces(root) || root->output_type(0) != tf::DT_FLOAT || root->out_edges().size() != 1)
+    return nullptr;
+  const tf::Edge* edge = *root->out_edges().begin();
+  Node* update = edge->dst();
+  const std::string& op = update->type_string();
+  if ((op != "AssignAddVariableOp" && op != "AssignSubVariableOp") || edge->IsControlEdge() ||
+      !OnOneDevice(root, update)) {
+    return nullptr;
+  }
+  // While the expression holds the variable's own tensor, an update would have to copy that.
+  for (const Node* member : expression.members) {
+    for (const Value& input : InputsOf(member)) {
+      if (input.node->type_string() == "ReadVariableOp" &&
+          InputOf(input.node, 0).node == InputOf(update, 0).node) {
+        return nullptr;
+      }
+    }
+  }
+  return update;
+}
+
 void Fuse(Editor& editor, const Expression& expression) {
   std::vector<Value> inputs;
   std::map<std::pair<const Node*, int>, int> numbers;
@@ -70,16 +97,25 @@ void Fuse(Editor& editor, const Expression& expression) {
     results.push_back(numbers.at({root, 0}));
     result_types.push_back(root->output_type(0));
   }
-  tf::NodeBuilder builder(NameOf(editor, expression), "_TfopsPointwise");
+  // A function lists its side effects by name.
+  Node* update = UpdateBy(editor, expression);
+  tf::NodeBuilder builder(update != nullptr ? update->name() : NameOf(editor, expression),
+                          update != nullptr ? "_TfopsUpdate" : "_TfopsPointwise");
   builder.Input(inputs)
       .Input(shapes)
       .Attr("ops", ops)
       .Attr("types", types)
       .Attr("slopes", slopes)
       .Attr("operands", operands)
-      .Attr("results", results)
-      .Attr("Toutputs", result_types)
-      .Attr("stores", !Reduces(expression.roots[0]));
+      .Attr("results", results);
+  if (update != nullptr) {
+    builder.Input(InputOf(update, 0))
+        .Attr("subtracts", update->type_string() == "AssignSubVariableOp");
+    std::vector<Node*> members = expression.members;
+    members.push_back(update);
+    return editor.Replace(members, editor.Add(update, builder));
+  }
+  builder.Attr("Toutputs", result_types).Attr("stores", !Reduces(expression.roots[0]));
   if (const Node* last = expression.roots.back(); Reduces(last)) {
     builder.Attr("reduction", last->type_string())
         .Attr("axes", AxesOf(last))
@@ -96,13 +132,16 @@ bool FeedsConvolution(const Node* node) {
 }
 
 // One op alone is left to stock, which starts sooner on a small tensor. But what a convolution
-// reads is large, stock's Erfc is slow, and stock would take a normalization's sum over all images
-// and pixels in float32.
-bool Pays(const Expression& expression) {
+// reads is large, and so may a variable be. Stock's Erfc is slow, and stock would take a
+// normalization's sum over all images and pixels in float32.
+bool Pays(const Editor& editor, const Expression& expression) {
   if (expression.members.size() != 1) return expression.members.size() > 1;
   const Node* only = expression.members[0];
   if (Reduces(only)) return SumsOverBatch(only);
-  return FeedsConvolution(only) || only->type_string() == "Erfc";
+  const bool casts_variable =
+      only->type_string() == "Cast" && InputOf(only, 0).node->type_string() == "ReadVariableOp";
+  return FeedsConvolution(only) || casts_variable || UpdateBy(editor, expression) != nullptr ||
+         only->type_string() == "Erfc";
 }
 
 // Grappler makes one node of a run of unary ops, such as the exp(-x^2) in GELU's gradient.
@@ -131,7 +170,7 @@ void FusePointwise(Editor& editor) {
   const Expressions expressions = FindExpressions(editor);
   for (Node* node : expressions.inner) TakeShapeFromInputs(editor, node);
   for (const Expression& expression : expressions.all) {
-    if (Pays(expression) && editor.status().ok()) Fuse(editor, expression);
+    if (Pays(editor, expression) && editor.status().ok()) Fuse(editor, expression);
   }
 }
 

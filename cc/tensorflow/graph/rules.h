@@ -20,24 +20,39 @@ void SwapConvolutions(Editor& editor);
 // Makes one op of each run of layers whose weights the graph does not train.
 void ChainLayers(Editor& editor);
 
+// Lets the convolutions of tfops's own layers take in their padding, and follow the next rule.
+void AdoptOwnConvolutions(Editor& editor);
+
+// Moves an average pooling in front of the 1 x 1 convolution that it follows, in all three passes.
+void TakeAveragesFirst(Editor& editor);
+
 // Takes a normalization's statistics in one op, and lets its relu's gradient do without the result.
 void ShortenNormalizations(Editor& editor);
 
 // Takes apart the runs of unary ops that Grappler has joined, if an expression can take them in.
 void SplitCompositions(Editor& editor);
 
-// Makes one op of each expression of elementwise ops.
+// Makes one op of each expression of elementwise ops, which may end in the update of a variable.
 void FusePointwise(Editor& editor);
 
-// A MatMul with one operand transposed, as in the gradients of a dense layer. Not with oneDNN,
-// which is as fast.
-void SwapDenseGradients(Editor& editor);
+// A MatMul with one operand transposed, as in the gradients of a dense layer. Half types are
+// swapped only with oneDNN off, and then the plain product too.
+void SwapDenseProducts(Editor& editor);
+
+// Slices, padding and concatenations of floats.
+void SwapCopies(Editor& editor);
+
+// Max and average pooling, and the gradient of the latter.
+void SwapOtherPooling(Editor& editor);
 
 // Gathers, and transposes that convert a layout.
 void SwapMovement(Editor& editor);
 
-// Only the gradient of max pooling, which is the one that stock is slow at.
-void SwapPooling(Editor& editor);
+// Stock is so slow at these that they pay in any graph.
+void SwapMaxPoolGradients(Editor& editor);
+
+// Keeps the ops of a training step on one thread, where each can fill the machine by itself.
+void RunOneByOne(Editor& editor);
 
 }  // namespace tfops::graph
 

@@ -79,8 +79,8 @@ std::optional<Value> UnblockedSizes(Editor& editor, const Convolution& convoluti
 }  // namespace
 
 void TakeInSpaceToBatch(Editor& editor, Convolution& convolution) {
-  auto& [pass, depthwise, attributes, activation, cropped, has_stock_inputs, inputs, members] =
-      convolution;
+  auto& [pass, depthwise, attributes, algorithm, activation, cropped, has_stock_inputs, inputs,
+         members] = convolution;
   const Shape ones(attributes.strides.size(), 1);
   if (attributes.padding != conv::Padding::kValid || attributes.strides != ones ||
       attributes.dilations != ones) {

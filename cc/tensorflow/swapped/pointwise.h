@@ -27,6 +27,7 @@ inline constexpr ElementwiseOp kElementwiseOps[] = {
     {"RealDiv", pointwise::Op::kDivide, true},
     {"SquaredDifference", pointwise::Op::kSquaredDifference, true},
     {"Neg", pointwise::Op::kNegate, false},
+    {"Sqrt", pointwise::Op::kSquareRoot, false},
     {"Exp", pointwise::Op::kExponential, false},
     {"Erfc", pointwise::Op::kComplementaryError, false},
     {"Tanh", pointwise::Op::kTanh, false},

@@ -1,0 +1,26 @@
+#include <string>
+#include <vector>
+
+#include "cc/tensorflow/graph/rules.h"
+
+namespace tfops::graph {
+
+void SwapCopies(Editor& editor) {
+  editor.ForEachNode([&](Node* node) {
+    const std::string& op = node->type_string();
+    if ((op != "Slice" && op != "Pad" && op != "ConcatV2") || !IsFloat(node->output_type(0)) ||
+        !editor.IsOnLocalCpu(node)) {
+      return;
+    }
+    const std::vector<Value> inputs = InputsOf(node);
+    tf::NodeBuilder builder(node->name(), "_Tfops" + op);
+    if (op == "ConcatV2") {
+      builder.Input(absl::MakeConstSpan(inputs).first(inputs.size() - 1)).Input(inputs.back());
+    } else {
+      for (const Value& input : inputs) builder.Input(input);
+    }
+    editor.Replace({node}, editor.Add(node, builder.Attr("stock", SerializeStock(node))));
+  });
+}
+
+}  // namespace tfops::graph
