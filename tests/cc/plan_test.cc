@@ -90,28 +90,40 @@ TEST(Plan, AWidePointwiseGradientIsNotScattered) {
   }
 }
 
-TEST(PlanCache, KeepsWhatWasUsedLast) {
-  PlanCache cache(5);
-  const auto get = [&](const Problem& problem) {
-    return *cache.Get(problem, Pass::kForward, Algorithm::kGemm, kBest);
+TEST(PlanCache, KeepsOnlyWhatRecurs) {
+  PlanCache cache(3);
+  const auto get = [&](int64_t side) {
+    return *cache.Get(Square(side), Pass::kForward, Algorithm::kGemm, kBest);
   };
-  const auto get_strided = [&](int64_t stride) {
-    return *cache.Get(*Layer{1, {8, 8}, {3, 3}, 32, 32, stride, 1, 1, 32}.ToProblem(),
-                      Pass::kInputGradient, Algorithm::kDepthwise, kBest);
+  EXPECT_EQ(get(8).use_count(), 1);
+  const auto plan = get(8);
+  EXPECT_EQ(get(8), plan);
+  for (int64_t turn = 0; turn < 8; ++turn) EXPECT_EQ(get(9 + turn % 4).use_count(), 1);
+  EXPECT_EQ(plan.use_count(), 1);
+}
+
+TEST(PlanCache, DropsWhatWasUsedLongestAgo) {
+  PlanCache cache(17);
+  const auto get_twice = [&](int64_t side, int64_t stride) {
+    const Problem problem = *Layer{1, {side, side}, {5, 5}, 32, 32, stride, 1, 2, 32}.ToProblem();
+    EXPECT_TRUE(cache.Get(problem, Pass::kInputGradient, Algorithm::kDepthwise, kBest).ok());
+    return *cache.Get(problem, Pass::kInputGradient, Algorithm::kDepthwise, kBest);
   };
-  const auto kept = get(Square(8));
-  const auto dropped = get(Square(9));
-  EXPECT_EQ(get(Square(9)), dropped);
-  EXPECT_EQ(get(Square(8)), kept);
-  get_strided(2);  // Four phases.
-  EXPECT_EQ(get(Square(8)), kept);
+  const auto kept = get_twice(8, 1);
+  const auto dropped = get_twice(9, 1);
+  EXPECT_EQ(get_twice(9, 1), dropped);
+  EXPECT_EQ(get_twice(8, 1), kept);
+  get_twice(8, 4);  // 16 phases.
+  EXPECT_EQ(get_twice(8, 1), kept);
   EXPECT_EQ(dropped.use_count(), 1);
-  EXPECT_EQ(get_strided(3).use_count(), 1);  // Nine never fit.
+  EXPECT_EQ(get_twice(8, 5).use_count(), 1);  // 25 never fit.
 }
 
 TEST(PlanCache, TellsCallsApart) {
   PlanCache cache(100);
+  ASSERT_TRUE(cache.Get(Square(8), Pass::kForward, Algorithm::kAuto, {}).ok());
   const auto plan = *cache.Get(Square(8), Pass::kForward, Algorithm::kAuto, {});
+  EXPECT_EQ(*cache.Get(Square(8), Pass::kForward, Algorithm::kAuto, {}), plan);
   Problem shifted = Square(8);
   shifted.axes[1].pad_before = 2;
   EXPECT_NE(*cache.Get(shifted, Pass::kForward, Algorithm::kAuto, {}), plan);

@@ -1,5 +1,8 @@
 #include "cc/conv/cpu/plan_cache.h"
 
+#include <algorithm>
+#include <functional>
+#include <string_view>
 #include <utility>
 
 namespace tfops::conv {
@@ -27,25 +30,43 @@ Result<std::shared_ptr<const Plan>> PlanCache::Get(const Problem& problem, Pass 
                                                    Algorithm requested, const Machine& machine) {
   const Key key = KeyOf(problem, pass, requested, machine);
   std::unique_lock lock(mutex_);
+  ++requests_;
+  DropStalePlans();
   if (const auto found = index_.find(key); found != index_.end()) {
     entries_.splice(entries_.begin(), entries_, found->second);
+    found->second->last_request = requests_;
     return found->second->plan;
   }
+  const bool recurs = MissedLately(key);
 
   lock.unlock();  // Other callers need not wait for this plan.
   Result<std::unique_ptr<Plan>> made = MakePlan(problem, pass, requested, machine);
   TFOPS_RETURN_IF_ERROR(made.status());
   std::shared_ptr<const Plan> plan = *std::move(made);
-  const int64_t phases = plan->phases();
-  lock.lock();
-  if (phases > most_phases_ || index_.count(key) > 0) return plan;
+  if (!recurs || plan->phases() > room_) return plan;
 
-  index_[key] = entries_.insert(entries_.begin(), {key, plan, phases});
-  for (phases_ += phases; phases_ > most_phases_; entries_.pop_back()) {
-    phases_ -= entries_.back().phases;
-    index_.erase(entries_.back().key);
-  }
+  lock.lock();
+  if (index_.count(key) > 0) return plan;
+  index_[key] = entries_.insert(entries_.begin(), {key, plan, requests_});
+  phases_ += plan->phases();
+  DropStalePlans();
   return plan;
+}
+
+bool PlanCache::MissedLately(const Key& key) {
+  const size_t hash =
+      std::hash<std::string_view>()({reinterpret_cast<const char*>(key.data()), sizeof(key)});
+  const bool found = std::find(missed_.begin(), missed_.end(), hash) != missed_.end();
+  missed_[misses_++ % room_] = hash;
+  return found;
+}
+
+void PlanCache::DropStalePlans() {
+  while (!entries_.empty() && (phases_ > room_ || requests_ - entries_.back().last_request > room_)) {
+    phases_ -= entries_.back().plan->phases();
+    index_.erase(entries_.back().key);
+    entries_.pop_back();
+  }
 }
 
 }  // namespace tfops::conv

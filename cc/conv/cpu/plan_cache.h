@@ -1,5 +1,8 @@
 // Keeps plans between calls. Planning takes up to tens of microseconds, which a small layer
 // notices.
+//
+// It keeps only the plans that recur. Where shapes keep changing, a stream of small, long-lived
+// allocations would land between the tensors in malloc's heap, and keep their gaps from being reused.
 #ifndef TFOPS_CC_CONV_CPU_PLAN_CACHE_H_
 #define TFOPS_CC_CONV_CPU_PLAN_CACHE_H_
 
@@ -9,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "cc/conv/cpu/plan.h"
 
@@ -17,9 +21,10 @@ namespace tfops::conv {
 // Safe for any number of threads.
 class PlanCache {
  public:
-  // A plan's size follows its number of phases, at under 2 KiB each. When those of all plans pass
-  // `most_phases`, the plans that were used longest ago are dropped.
-  explicit PlanCache(int64_t most_phases) : most_phases_(most_phases) {}
+  // A plan is kept from its second request on, for as long as each comes within about `room` requests
+  // of the last. A plan's size follows its number of phases, at under 2 KiB each. When those of all
+  // plans pass `room`, the plans that were used longest ago are dropped.
+  explicit PlanCache(int64_t room) : room_(room), missed_(room) {}
 
   // As MakePlan.
   Result<std::shared_ptr<const Plan>> Get(const Problem& problem, Pass pass, Algorithm requested,
@@ -32,13 +37,20 @@ class PlanCache {
   struct Entry {
     Key key;
     std::shared_ptr<const Plan> plan;
-    int64_t phases;
+    int64_t last_request;
   };
 
   static Key KeyOf(const Problem& problem, Pass pass, Algorithm requested, const Machine& machine);
 
-  const int64_t most_phases_;
+  // These two need the lock.
+  bool MissedLately(const Key& key);
+  void DropStalePlans();
+
+  const int64_t room_;
   std::mutex mutex_;
+  int64_t requests_ = 0;
+  std::vector<size_t> missed_;  // A ring of the hashes of the latest keys that were not found.
+  int64_t misses_ = 0;
   std::list<Entry> entries_;  // The most recently used is first.
   std::map<Key, std::list<Entry>::iterator> index_;
   int64_t phases_ = 0;
