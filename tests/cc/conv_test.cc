@@ -6,6 +6,7 @@
 
 #include "cc/conv/cpu/exchange.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
+#include "cc/conv/cpu/gemm/thin_reducer.h"
 #include "cc/conv/cpu/reshape.h"
 #include "tests/cc/conv_support.h"
 
@@ -140,13 +141,26 @@ TEST(Conv, FewPixelsExchangeRolesWithTheFilter) {
     for (const Layer& layer : {Layer{1, {1}, {1}, 700, 200}, Layer{3, {2, 3}, {1, 1}, 301, 454},
                                Layer{5, {3, 2}, {3, 2}, 50, 500}}) {
       const Problem problem = *layer.ToProblem(dtype);
-      ASSERT_TRUE(
-          ExchangeOperands(FoldWindows(problem, kKiB), Pass::kInputGradient, FilterUse::kOnce));
+      ASSERT_TRUE(ExchangeOperands(FoldWindows(problem, kKiB), Pass::kInputGradient, {}));
       VisitDType(dtype, [&](auto zero) {
         const PassTester<decltype(zero)> tester(problem, Pass::kInputGradient, Data::kIntegers);
         for (const simd::Isa isa : simd::SupportedIsas())
           EXPECT_TRUE(tester.Check(Algorithm::kAuto, isa, {1, 7}));
       });
+    }
+  }
+}
+
+TEST(Conv, ThinFilterGradients) {
+  for (const Layer& layer : {Layer{1, {192}, {1}, 16, 16}, Layer{3, {9, 11}, {1, 1}, 37, 203},
+                             Layer{2, {33, 35}, {1, 1}, 70, 17}, Layer{1, {4099}, {1}, 32, 48},
+                             Layer{2, {2, 1031}, {2, 1}, 19, 30}}) {
+    const Problem problem = *layer.ToProblem();
+    EXPECT_EQ(IsThin(FlattenPointwise(problem)), problem.taps() == 1);
+    for (const Data data : {Data::kIntegers, Data::kNormal}) {
+      const PassTester<float> tester(problem, Pass::kFilterGradient, data);
+      for (const simd::Isa isa : simd::SupportedIsas())
+        EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, kThreadCounts));
     }
   }
 }

@@ -42,6 +42,12 @@ class Bench {
         Time("multiply_pairs" + shape, 96 * columns * depth, [&] { gemm_.multiply_pairs(gemm); });
       }
     }
+    const auto& thin = Get<ThinKernels>();
+    for (const int64_t width : {1, 2, 3, 4}) {
+      const ThinCase test(thin, 48, width, kThinDepthUnit);
+      Time(Concat("thin 48 x ", test.columns, " x ", kThinDepthUnit),
+           48 * test.columns * kThinDepthUnit, [&] { thin.multiply(test.product); });
+    }
     const auto& strips = Get<StripKernels>();
     for (const int64_t width : {1, 2, 3}) {
       const StripCase test(strips, 1, 48, width, strips.most_depth);

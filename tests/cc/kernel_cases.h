@@ -12,6 +12,7 @@
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
 #include "cc/conv/cpu/gemm/scatter_kernel.h"
 #include "cc/conv/cpu/gemm/strip_kernel.h"
+#include "cc/conv/cpu/gemm/thin_kernel.h"
 #include "tests/cc/test_support.h"
 
 namespace tfops::conv {
@@ -75,6 +76,22 @@ struct ProductCase {
   std::array<Stretch, 2> stretches;
   Product<T> product;
   Lookahead lookahead;
+};
+
+// Each row of A and B has a gap behind it.
+struct ThinCase {
+  ThinCase(const ThinKernels& kernels, int64_t rows, int64_t width, int64_t depth)
+      : columns(width * kernels.vector_lanes),
+        a(depth * (rows + 1) - 1),
+        b(depth * (columns + kGap) - kGap),
+        c(rows * columns),
+        product{rows,     width,          depth,    a.data(), rows + 1,
+                b.data(), columns + kGap, c.data(), columns} {}
+
+  static constexpr int64_t kGap = 16;
+  int64_t columns;
+  Integers<float> a, b, c;
+  ThinProduct product;
 };
 
 // Row-major matrices with a row for each term: one for each tap of A, and B.

@@ -214,6 +214,24 @@ TEST_P(Kernel, DenseGemm) {
   CheckDenseGemm<double>();
 }
 
+TEST_P(Kernel, ThinProducts) {
+  const auto& kernels = Get<ThinKernels>();
+  for (int64_t rows = 1; rows <= 17; ++rows) {
+    for (int64_t width = 1; width <= 7; ++width) {
+      const ThinCase test(kernels, rows, width, std::array{1, 7, 96, 203}[(rows + width) % 4]);
+      const ThinProduct& p = test.product;
+      std::vector<float> expected = test.c.Values();
+      for (int64_t i = 0; i < test.c.size(); ++i) {
+        for (int64_t k = 0; k < p.depth; ++k)
+          expected[i] +=
+              p.a[k * p.a_pitch + i / test.columns] * p.b[k * p.b_pitch + i % test.columns];
+      }
+      kernels.multiply(p);
+      ASSERT_EQ(test.c.Values(), expected) << rows << " x " << width;
+    }
+  }
+}
+
 TEST_P(Kernel, Strips) {
   const auto& kernels = Get<StripKernels>();
   for (const int64_t depth : {int64_t{1}, int64_t{7}, int64_t{36}, kernels.most_depth}) {

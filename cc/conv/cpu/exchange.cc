@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cc/base/integer.h"
+#include "cc/conv/cpu/gemm/thin_reducer.h"
 #include "cc/layout/convert.h"
 
 namespace tfops::conv {
@@ -12,9 +13,13 @@ namespace {
 // The transposed result lies at the start of the workspace.
 class ExchangedPlan final : public Plan {
  public:
-  ExchangedPlan(const Problem& exchanged, simd::Isa isa, std::unique_ptr<Plan> plan)
-      : transposed_{1, exchanged.input_pixels(), exchanged.group_inputs, SizeOf(exchanged.dtype)},
-        bytes_(RoundUp(exchanged.input_elements() * SizeOf(exchanged.dtype), kCacheLineBytes)),
+  ExchangedPlan(const Problem& exchanged, Pass pass, simd::Isa isa, std::unique_ptr<Plan> plan)
+      : transposed_(pass == Pass::kInputGradient
+                        ? layout::Problem{1, exchanged.input_pixels(), exchanged.group_inputs,
+                                          SizeOf(exchanged.dtype)}
+                        : layout::Problem{1, exchanged.group_inputs, exchanged.group_outputs,
+                                          SizeOf(exchanged.dtype)}),
+        bytes_(RoundUp(exchanged.result_elements(pass) * SizeOf(exchanged.dtype), kCacheLineBytes)),
         isa_(isa),
         plan_(std::move(plan)) {
     set_algorithm(plan_->algorithm());
@@ -34,9 +39,7 @@ class ExchangedPlan final : public Plan {
   std::unique_ptr<Plan> plan_;
 };
 
-}  // namespace
-
-std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, FilterUse use) {
+std::optional<Problem> ForInputGradient(const Problem& problem) {
   // With more pixels the sum takes much longer than the packing, and a smaller filter is transposed
   // within the caches.
   constexpr int64_t kMostPixels = 256;
@@ -45,9 +48,8 @@ std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, Filte
   // Each tensor that is transposed instead is at most half as large as the filter. So the result
   // also fits into what the smaller operand leaves of the workspace limit.
   const bool is_smaller = 2 * pixels <= std::min(problem.group_inputs, problem.group_outputs);
-  if (pass != Pass::kInputGradient || use != FilterUse::kOnce || !problem.IsPointwise() ||
-      problem.input_pixels() != problem.output_pixels() || problem.groups != 1 ||
-      problem.layout != Layout::kChannelsLast || pixels > kMostPixels ||
+  if (!problem.IsPointwise() || problem.input_pixels() != problem.output_pixels() ||
+      problem.groups != 1 || problem.layout != Layout::kChannelsLast || pixels > kMostPixels ||
       problem.filter_elements() < kLeastElements || !is_smaller) {
     return std::nullopt;
   }
@@ -58,9 +60,27 @@ std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, Filte
   return exchanged;
 }
 
-std::unique_ptr<Plan> WithOriginalOperands(const Problem& exchanged, simd::Isa isa,
+std::optional<Problem> ForFilterGradient(Problem problem, simd::Isa isa) {
+  constexpr int64_t kLeastPixels = 2 * kKiB;  // To pay for transposing the result.
+  if (!IsThin(problem) || problem.input_pixels() < kLeastPixels ||
+      !PrefersInputsInLanes(problem, isa)) {
+    return std::nullopt;
+  }
+  std::swap(problem.group_inputs, problem.group_outputs);
+  return problem;
+}
+
+}  // namespace
+
+std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, const Machine& machine) {
+  if (pass == Pass::kForward || machine.use.filter != FilterUse::kOnce) return std::nullopt;
+  return pass == Pass::kInputGradient ? ForInputGradient(problem)
+                                      : ForFilterGradient(problem, machine.isa);
+}
+
+std::unique_ptr<Plan> WithOriginalOperands(const Problem& exchanged, Pass pass, simd::Isa isa,
                                            std::unique_ptr<Plan> plan) {
-  return std::make_unique<ExchangedPlan>(exchanged, isa, std::move(plan));
+  return std::make_unique<ExchangedPlan>(exchanged, pass, isa, std::move(plan));
 }
 
 }  // namespace tfops::conv

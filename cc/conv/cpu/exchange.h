@@ -1,7 +1,11 @@
-// A product packs its filter, and for the input gradient transposes it. Where a 1 x 1 layer has few
-// pixels and many channels, as a dense layer does, that takes longer than the sum itself. So the
-// two operands exchange roles: the filter's rows are read in place, as the pixels of an image, and
-// the output gradient is packed. The result of that is the input gradient, transposed.
+// In the gradients of a 1 x 1 layer the two operands can exchange roles. The result is then the
+// same, transposed. That pays in two cases:
+//
+// - A product packs its filter, and for the input gradient transposes it. With few pixels and many
+//   channels, as in a dense layer, that takes longer than the sum itself. Exchanged, the filter's
+//   rows are read in place, as the pixels of an image, and the output gradient is packed.
+// - The filter gradient has the outputs in the lanes of its vectors, which in a thin layer the
+//   inputs may fill better.
 #ifndef TFOPS_CC_CONV_CPU_EXCHANGE_H_
 #define TFOPS_CC_CONV_CPU_EXCHANGE_H_
 
@@ -13,10 +17,10 @@
 namespace tfops::conv {
 
 // The problem with its operands exchanged, or nothing if that would not pay.
-std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, FilterUse use);
+std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, const Machine& machine);
 
 // A plan for the original problem, from one for `exchanged`.
-std::unique_ptr<Plan> WithOriginalOperands(const Problem& exchanged, simd::Isa isa,
+std::unique_ptr<Plan> WithOriginalOperands(const Problem& exchanged, Pass pass, simd::Isa isa,
                                            std::unique_ptr<Plan> plan);
 
 }  // namespace tfops::conv

@@ -84,10 +84,9 @@ Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Al
 
 Result<std::unique_ptr<Plan>> PlanEitherWay(const Problem& problem, Pass pass, Algorithm requested,
                                             const Machine& machine) {
-  if (const std::optional<Problem> exchanged =
-          ExchangeOperands(problem, pass, machine.use.filter)) {
+  if (const std::optional<Problem> exchanged = ExchangeOperands(problem, pass, machine)) {
     Result<std::unique_ptr<Plan>> plan = PlanCheapest(*exchanged, pass, requested, machine);
-    if (plan.ok()) return WithOriginalOperands(*exchanged, machine.isa, *std::move(plan));
+    if (plan.ok()) return WithOriginalOperands(*exchanged, pass, machine.isa, *std::move(plan));
   }
   return PlanCheapest(problem, pass, requested, machine);
 }

@@ -62,7 +62,8 @@ bool PlanCache::MissedLately(const Key& key) {
 }
 
 void PlanCache::DropStalePlans() {
-  while (!entries_.empty() && (phases_ > room_ || requests_ - entries_.back().last_request > room_)) {
+  while (!entries_.empty() &&
+         (phases_ > room_ || requests_ - entries_.back().last_request > room_)) {
     phases_ -= entries_.back().plan->phases();
     index_.erase(entries_.back().key);
     entries_.pop_back();

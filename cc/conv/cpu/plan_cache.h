@@ -2,7 +2,8 @@
 // notices.
 //
 // It keeps only the plans that recur. Where shapes keep changing, a stream of small, long-lived
-// allocations would land between the tensors in malloc's heap, and keep their gaps from being reused.
+// allocations would land between the tensors in malloc's heap, and keep their gaps from being
+// reused.
 #ifndef TFOPS_CC_CONV_CPU_PLAN_CACHE_H_
 #define TFOPS_CC_CONV_CPU_PLAN_CACHE_H_
 
@@ -21,9 +22,9 @@ namespace tfops::conv {
 // Safe for any number of threads.
 class PlanCache {
  public:
-  // A plan is kept from its second request on, for as long as each comes within about `room` requests
-  // of the last. A plan's size follows its number of phases, at under 2 KiB each. When those of all
-  // plans pass `room`, the plans that were used longest ago are dropped.
+  // A plan is kept from its second request on, for as long as each comes within about `room`
+  // requests of the last. A plan's size follows its number of phases, at under 2 KiB each. When
+  // those of all plans pass `room`, the plans that were used longest ago are dropped.
   explicit PlanCache(int64_t room) : room_(room), missed_(room) {}
 
   // As MakePlan.
