@@ -1,5 +1,5 @@
-// Memory for the outputs and the scratch of ops. Where TensorFlow would take it from malloc, as on
-// a CPU without oneDNN, it comes from a bounded heap that keeps its pages between steps.
+// Memory for the outputs and the scratch of ops. It comes from a bounded heap of huge pages, which
+// keeps them between steps.
 #ifndef TFOPS_CC_TENSORFLOW_ALLOCATION_H_
 #define TFOPS_CC_TENSORFLOW_ALLOCATION_H_
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "cc/base/heap.h"
@@ -42,11 +43,10 @@ std::optional<tf::Tensor> FromHeap(tf::OpKernelContext* context, tf::AllocatorAt
                                    tf::DataType type, const tf::TensorShape& shape) {
   if (shape.num_elements() > kHeapBytes) return std::nullopt;
   const int64_t bytes = shape.num_elements() * tf::DataTypeSize(type);
-  // Every other allocator either keeps its pages, or gives memory of a special kind.
-  if (bytes < kLeastBytes || context->track_allocations() ||
-      context->get_allocator(attributes)->Name() != "cpu") {
-    return std::nullopt;
-  }
+  if (bytes < kLeastBytes || context->track_allocations()) return std::nullopt;
+  // The usual allocator, without oneDNN and with it. Any other gives memory of a special kind.
+  const std::string allocator = context->get_allocator(attributes)->Name();
+  if (allocator != "cpu" && allocator != "mklcpu") return std::nullopt;
   std::byte* data = TheHeap().Allocate(bytes);
   if (data == nullptr) return std::nullopt;
   return tf::Tensor(type, shape,
