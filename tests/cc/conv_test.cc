@@ -6,7 +6,7 @@
 
 #include "cc/conv/cpu/exchange.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
-#include "cc/conv/cpu/gemm/thin_reducer.h"
+#include "cc/conv/cpu/gemm/thin.h"
 #include "cc/conv/cpu/reshape.h"
 #include "tests/cc/conv_support.h"
 
@@ -151,14 +151,13 @@ TEST(Conv, FewPixelsExchangeRolesWithTheFilter) {
   }
 }
 
-TEST(Conv, ThinFilterGradients) {
-  for (const Layer& layer : {Layer{1, {192}, {1}, 16, 16}, Layer{3, {9, 11}, {1, 1}, 37, 203},
-                             Layer{2, {33, 35}, {1, 1}, 70, 17}, Layer{1, {4099}, {1}, 32, 48},
-                             Layer{2, {2, 1031}, {2, 1}, 19, 30}}) {
+TEST(Conv, ThinLayers) {
+  for (const Layer& layer : {Layer{1, {2048}, {1}, 16, 16}, Layer{2, {33, 35}, {1, 1}, 70, 16},
+                             Layer{1, {4099}, {1}, 17, 37}, Layer{3, {9, 11}, {1, 1}, 37, 203}}) {
     const Problem problem = *layer.ToProblem();
-    EXPECT_EQ(IsThin(FlattenPointwise(problem)), problem.taps() == 1);
-    for (const Data data : {Data::kIntegers, Data::kNormal}) {
-      const PassTester<float> tester(problem, Pass::kFilterGradient, data);
+    ASSERT_TRUE(RunsThin(FlattenPointwise(problem), Pass::kFilterGradient, {}));
+    for (const Pass pass : kPasses) {
+      const PassTester<float> tester(problem, pass, Data::kNormal);
       for (const simd::Isa isa : simd::SupportedIsas())
         EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, kThreadCounts));
     }

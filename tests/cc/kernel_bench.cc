@@ -43,10 +43,14 @@ class Bench {
       }
     }
     const auto& thin = Get<ThinKernels>();
-    for (const int64_t width : {1, 2, 3, 4}) {
-      const ThinCase test(thin, 48, width, kThinDepthUnit);
-      Time(Concat("thin 48 x ", test.columns, " x ", kThinDepthUnit),
-           48 * test.columns * kThinDepthUnit, [&] { thin.multiply(test.product); });
+    for (const int64_t width : {1, 2, 3}) {
+      const ThinReductionCase reduction(thin, 48, width, kThinDepthUnit);
+      const int64_t columns = reduction.columns;
+      const ThinProductCase product(48, columns, kThinDepthUnit, columns);
+      const std::string size = Concat(" 48 x ", columns, " x ", kThinDepthUnit);
+      const int64_t terms = 48 * columns * kThinDepthUnit;
+      Time("thin product" + size, terms, [&] { thin.multiply(product.product); });
+      Time("thin reduction" + size, terms, [&] { thin.reduce(reduction.product); });
     }
     const auto& strips = Get<StripKernels>();
     for (const int64_t width : {1, 2, 3}) {

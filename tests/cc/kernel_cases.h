@@ -78,9 +78,23 @@ struct ProductCase {
   Lookahead lookahead;
 };
 
+// Each row of A and C has a gap behind it.
+struct ThinProductCase {
+  ThinProductCase(int64_t rows, int64_t columns, int64_t depth, int64_t panel_width)
+      : a(rows * (depth + 1) - 1),
+        b(depth * RoundUp(columns, panel_width)),
+        bias(RoundUp(columns, panel_width)),
+        c(rows * (columns + 1) - 1),
+        product{rows,     columns,     depth,    a.data(),    depth + 1,
+                b.data(), panel_width, c.data(), columns + 1, {}} {}
+
+  Integers<float> a, b, bias, c;
+  ThinProduct product;
+};
+
 // Each row of A and B has a gap behind it.
-struct ThinCase {
-  ThinCase(const ThinKernels& kernels, int64_t rows, int64_t width, int64_t depth)
+struct ThinReductionCase {
+  ThinReductionCase(const ThinKernels& kernels, int64_t rows, int64_t width, int64_t depth)
       : columns(width * kernels.vector_lanes),
         a(depth * (rows + 1) - 1),
         b(depth * (columns + kGap) - kGap),
@@ -91,7 +105,7 @@ struct ThinCase {
   static constexpr int64_t kGap = 16;
   int64_t columns;
   Integers<float> a, b, c;
-  ThinProduct product;
+  ThinReduction product;
 };
 
 // Row-major matrices with a row for each term: one for each tap of A, and B.

@@ -215,18 +215,41 @@ TEST_P(Kernel, DenseGemm) {
 }
 
 TEST_P(Kernel, ThinProducts) {
+  for (int64_t rows = 1; rows <= 2 * kThinRowUnit + 1; ++rows) {
+    for (int64_t vectors = 1; vectors <= Get<GemmKernels<float>>().widest_panel; ++vectors) {
+      const int64_t panel = vectors * Lanes<float>();
+      ThinProductCase test(rows, 1 + rows * 7 % (3 * panel), 1 + (rows + vectors) % 11, panel);
+      const bool activates = rows % 2 == 1;
+      if (activates) test.product.epilogue = {test.bias.data(), Activation::kRelu};
+      const ThinProduct& p = test.product;
+      std::vector<float> expected = test.c.Values();
+      for (int64_t i = 0; i < rows * p.columns; ++i) {
+        const int64_t m = i / p.columns, n = i % p.columns;
+        float sum = 0;
+        for (int64_t k = 0; k < p.depth; ++k)
+          sum += p.a[m * p.a_pitch + k] * p.b[(n / panel * p.depth + k) * panel + n % panel];
+        expected[m * p.c_pitch + n] = activates ? std::max(sum + test.bias[n], 0.0f) : sum;
+      }
+      Get<ThinKernels>().multiply(p);
+      ASSERT_EQ(test.c.Values(), expected) << rows << " x " << vectors;
+    }
+  }
+}
+
+TEST_P(Kernel, ThinReductions) {
   const auto& kernels = Get<ThinKernels>();
   for (int64_t rows = 1; rows <= 17; ++rows) {
     for (int64_t width = 1; width <= 7; ++width) {
-      const ThinCase test(kernels, rows, width, std::array{1, 7, 96, 203}[(rows + width) % 4]);
-      const ThinProduct& p = test.product;
+      const ThinReductionCase test(kernels, rows, width,
+                                   std::array{1, 7, 96, 203}[(rows + width) % 4]);
+      const ThinReduction& p = test.product;
       std::vector<float> expected = test.c.Values();
       for (int64_t i = 0; i < test.c.size(); ++i) {
         for (int64_t k = 0; k < p.depth; ++k)
           expected[i] +=
               p.a[k * p.a_pitch + i / test.columns] * p.b[k * p.b_pitch + i % test.columns];
       }
-      kernels.multiply(p);
+      kernels.reduce(p);
       ASSERT_EQ(test.c.Values(), expected) << rows << " x " << width;
     }
   }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "cc/base/integer.h"
-#include "cc/conv/cpu/gemm/thin_reducer.h"
+#include "cc/conv/cpu/gemm/thin.h"
 #include "cc/layout/convert.h"
 
 namespace tfops::conv {
@@ -60,10 +60,10 @@ std::optional<Problem> ForInputGradient(const Problem& problem) {
   return exchanged;
 }
 
-std::optional<Problem> ForFilterGradient(Problem problem, simd::Isa isa) {
+std::optional<Problem> ForFilterGradient(Problem problem, const Machine& machine) {
   constexpr int64_t kLeastPixels = 2 * kKiB;  // To pay for transposing the result.
-  if (!IsThin(problem) || problem.input_pixels() < kLeastPixels ||
-      !PrefersInputsInLanes(problem, isa)) {
+  if (!RunsThin(problem, Pass::kFilterGradient, machine) || problem.input_pixels() < kLeastPixels ||
+      !PrefersInputsInLanes(problem, machine.isa)) {
     return std::nullopt;
   }
   std::swap(problem.group_inputs, problem.group_outputs);
@@ -75,7 +75,7 @@ std::optional<Problem> ForFilterGradient(Problem problem, simd::Isa isa) {
 std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, const Machine& machine) {
   if (pass == Pass::kForward || machine.use.filter != FilterUse::kOnce) return std::nullopt;
   return pass == Pass::kInputGradient ? ForInputGradient(problem)
-                                      : ForFilterGradient(problem, machine.isa);
+                                      : ForFilterGradient(problem, machine);
 }
 
 std::unique_ptr<Plan> WithOriginalOperands(const Problem& exchanged, Pass pass, simd::Isa isa,

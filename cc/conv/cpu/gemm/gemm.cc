@@ -9,7 +9,7 @@
 #include "cc/conv/cpu/gemm/gemm_correlator.h"
 #include "cc/conv/cpu/gemm/gemm_reducer.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
-#include "cc/conv/cpu/gemm/thin_reducer.h"
+#include "cc/conv/cpu/gemm/thin.h"
 #include "cc/conv/cpu/methods.h"
 
 namespace tfops::conv {
@@ -44,7 +44,7 @@ Result<double> GemmCost(const Problem& problem, Pass pass, simd::Isa isa, Filter
 }
 
 Result<std::unique_ptr<Plan>> PlanGemm(const Problem& problem, Pass pass, const Machine& machine) {
-  if (pass == Pass::kFilterGradient && IsThin(problem)) return PlanThin(problem, machine);
+  if (RunsThin(problem, pass, machine)) return PlanThin(problem, pass, machine);
   if (pass == Pass::kFilterGradient && PacksStrips(problem, machine.isa))
     return PlanStrips(problem, machine);
   return PlanWith<GemmCorrelator, GemmReducer>(problem, pass, machine);

@@ -1,20 +1,40 @@
-// The product of a filter gradient that has few channels on one side. It uses each element too
-// seldom to pay for packing it, so it reads both operands as they lie, in short slices.
+// The products of a 1 x 1 layer that has few channels on one side. It uses each element of its
+// tensors only a few times, so packing them would not pay, and memory must never fall idle. These
+// kernels read the tensors as they lie, and prefetch further rows at an even pace, past the ends
+// too.
 #ifndef TFOPS_CC_CONV_CPU_GEMM_THIN_KERNEL_H_
 #define TFOPS_CC_CONV_CPU_GEMM_THIN_KERNEL_H_
 
 #include <cstdint>
 
+#include "cc/conv/epilogue.h"
 #include "cc/simd/isa.h"
 
 namespace tfops::conv {
 
-// Products of a multiple of this depth have only whole slices.
+// A product takes so many rows through all its panels at a time. Tiles of 4, 6 or 8 rows fill them.
+inline constexpr int64_t kThinRowUnit = 24;
+
+// C[m][n] = sum over k of A[m][k] * B(k, n), as one chain of multiply-adds. B is in panels of
+// `panel_width` columns, one behind the other. It and the bias are read to the end of a vector.
+struct ThinProduct {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  const float* a;
+  int64_t a_pitch;
+  const float* b;
+  int64_t panel_width;
+  float* c;
+  int64_t c_pitch;
+  Epilogue<float> epilogue;
+};
+
+// A reduction with a multiple of this depth has only whole slices.
 inline constexpr int64_t kThinDepthUnit = 192;
 
 // C[m][n] += sum over k of A[k][m] * B[k][n], with one chain of multiply-adds for each slice of k.
-// Meanwhile it prefetches further rows of A and B, past their ends too.
-struct ThinProduct {
+struct ThinReduction {
   int64_t rows;
   int64_t width;  // In vectors.
   int64_t depth;
@@ -29,6 +49,7 @@ struct ThinProduct {
 struct ThinKernels {
   int64_t vector_lanes;
   void (*multiply)(const ThinProduct& product);
+  void (*reduce)(const ThinReduction& reduction);
 
   template <simd::Isa>
   static const ThinKernels& For();

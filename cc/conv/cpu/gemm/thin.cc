@@ -1,0 +1,158 @@
+#include "cc/conv/cpu/gemm/thin.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cc/conv/cpu/cost.h"
+#include "cc/conv/cpu/driver/correlation_plan.h"
+#include "cc/conv/cpu/driver/reduction_plan.h"
+#include "cc/conv/cpu/gemm/thin_kernel.h"
+
+namespace tfops::conv {
+namespace {
+
+class ThinCorrelator final : public Correlator<float> {
+ public:
+  ThinCorrelator(const Problem& problem, Pass pass, simd::Isa isa)
+      : kernels_(simd::KernelsFor<ThinKernels>(isa)),
+        channels_(problem, pass),
+        panel_(ChoosePanelWidth(simd::KernelsFor<GemmKernels<float>>(isa), channels_.targets)) {}
+
+  CorrelationBlocking blocking() const override {
+    CorrelationBlocking blocking;
+    blocking.granule = {1, 1, kThinRowUnit};
+    // Nothing has to stay in a cache, so a bundle need only pay for setting it up.
+    blocking.pixels = 32 * kThinRowUnit;
+    blocking.least_pixels = 2 * kThinRowUnit;
+    blocking.groups = 1;
+    blocking.targets = RoundUp(channels_.targets, panel_);
+    blocking.staging = Staging::kClipped;
+    return blocking;
+  }
+
+  // The one piece is the whole filter, as [panel][source][column].
+  int64_t Slices(const Phase&) const override { return 1; }
+  int64_t PieceElements(const Phase&) const override {
+    return channels_.sources * RoundUp(channels_.targets, panel_);
+  }
+  void Pack(const FilterReader<float>& filter, const Phase&, Range, Range targets, int64_t,
+            float* piece) const override {
+    for (int64_t column = 0; column < targets.end; column += panel_) {
+      filter.Read(0, 0, {0, channels_.sources}, {column, std::min(column + panel_, targets.end)},
+                  piece + column * channels_.sources, panel_);
+    }
+  }
+
+  int64_t ScratchBytes(const Bundles&) const override { return 0; }
+
+  void Correlate(const CorrelationTask<float>& task) const override {
+    const float* filter = task.filter(task.block.targets, 0);
+    for (const BoxPatch<float>& box : task.boxes) {
+      kernels_.multiply({box.target.size[2], channels_.targets, channels_.sources, box.source.data,
+                         box.source.pitch[2], filter, panel_, box.target.data, box.target.pitch[2],
+                         task.epilogue});
+    }
+  }
+
+ private:
+  const ThinKernels& kernels_;
+  Channels channels_;
+  int64_t panel_;
+};
+
+class ThinReducer final : public Reducer<float> {
+ public:
+  ThinReducer(const Problem& problem, simd::Isa isa)
+      : kernels_(simd::KernelsFor<ThinKernels>(isa)),
+        whole_{1, problem.group_inputs, problem.group_outputs},
+        pitch_(RoundUp(whole_.targets, kernels_.vector_lanes)) {}
+
+  ReductionBlocking blocking() const override {
+    ReductionBlocking blocking;
+    blocking.granule = {1, 1, kThinDepthUnit};
+    blocking.pixels = 2 * kThinDepthUnit;  // Enough to pay for setting a bundle up.
+    // The product prefetches whole pixels, so blocks shrink only for threads that have no split.
+    blocking.block = whole_;
+    blocking.unit = {1, kStagingSlack, whole_.targets};
+    blocking.tasks_per_thread = 1;
+    blocking.staging = Staging::kClipped;
+    return blocking;
+  }
+
+  int64_t ScratchBytes(const Bundles&, const BlockSize& most) const override {
+    return most.sources * pitch_ * kSizeOf<float>;
+  }
+
+  void Accumulate(const ReductionTask& task, const BoxPatches<const float>& boxes,
+                  bool first) const override {
+    const int64_t rows = task.block.sources.size();
+    if (first) std::fill_n(Sums(task), rows * pitch_, 0.0f);
+    for (const BoxPatch<const float>& box : boxes) {
+      kernels_.reduce({rows, pitch_ / kernels_.vector_lanes, box.target.size[2], box.source.data,
+                       box.source.pitch[2], box.target.data, box.target.pitch[2], Sums(task),
+                       pitch_});
+    }
+  }
+
+  void WriteSums(const ReductionTask& task, const FilterWriter<float>& filter) const override {
+    filter.Write(Sums(task), pitch_, 0, 0, task.block.sources, task.block.targets);
+  }
+
+ private:
+  static float* Sums(const ReductionTask& task) { return reinterpret_cast<float*>(task.scratch); }
+
+  const ThinKernels& kernels_;
+  BlockSize whole_;
+  int64_t pitch_;  // Of the sums.
+};
+
+}  // namespace
+
+bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
+  const int64_t pixels = problem.axes[2].output;
+  const bool is_plain = problem.dtype == DType::kFloat32 &&
+                        problem.layout == Layout::kChannelsLast && problem.groups == 1 &&
+                        problem.IsPointwise() && problem.batch * problem.input_pixels() == pixels;
+  // With fewer channels than the widest vector has, other methods fill their lanes better.
+  constexpr int64_t kLeastChannels = 16;
+  // The filter, or the sums of its gradient, must stay in L2.
+  constexpr int64_t kMostWeights = 64 * kKiB;
+  const int64_t few = std::min(problem.group_inputs, problem.group_outputs);
+  if (!is_plain || few < kLeastChannels || problem.filter_elements() > kMostWeights) return false;
+
+  constexpr int64_t kMostUnpackedChannels = 96;  // With more, strips pay for their packing.
+  if (pass == Pass::kFilterGradient)
+    return few <= kMostUnpackedChannels && pixels >= kThinDepthUnit;
+
+  // With more vectors the arithmetic hides memory anyway. With fewer pixels it shows that one
+  // thread packs the whole filter.
+  constexpr int64_t kMostVectors = 4;
+  constexpr int64_t kLeastPixels = 2 * kKiB;
+  // A kept filter may be shared with problems that are not thin.
+  const Use& use = machine.use;
+  const bool is_lone =
+      use.filter == FilterUse::kOnce && !use.input_port && !use.result_port && !use.accumulates;
+  return is_lone && few <= kMostVectors * VectorLanes(problem, machine.isa) &&
+         pixels >= kLeastPixels;
+}
+
+bool PrefersInputsInLanes(const Problem& problem, simd::Isa isa) {
+  // In a tie, the narrower operand should be the one that every tile reads again.
+  const auto cost = [lanes = VectorLanes(problem, isa)](int64_t rows, int64_t columns) {
+    const int64_t vectors = CeilDiv(columns, lanes);
+    return std::pair(Times(rows, vectors) * ProductCycles(kThinDepthUnit, vectors), columns);
+  };
+  return cost(problem.group_outputs, problem.group_inputs) <
+         cost(problem.group_inputs, problem.group_outputs);
+}
+
+Result<std::unique_ptr<Plan>> PlanThin(const Problem& problem, Pass pass, const Machine& machine) {
+  if (pass == Pass::kFilterGradient) {
+    return MakeReductionPlan<float>(problem, machine,
+                                    std::make_unique<ThinReducer>(problem, machine.isa));
+  }
+  return MakeCorrelationPlan<float>(problem, pass, machine,
+                                    std::make_unique<ThinCorrelator>(problem, pass, machine.isa));
+}
+
+}  // namespace tfops::conv
