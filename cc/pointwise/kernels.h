@@ -94,6 +94,8 @@ enum class Kind : uint8_t {
   kLoadAndApply,   // value = op(other, place), for a quick op
   kAddProduct,     // value += other * place, rounding both steps
   kRound,          // value = type(value)
+  kRoundResult,    // kRound to bfloat16, after arithmetic on that type
+  kApplyAndRound,  // kApply for a quick op, and then kRoundResult
   kStore,          // place = value, which has been rounded to the place's type
   kAccumulate,     // place += value, where the place holds doubles
   kFetch,          // Prefetches further on in place and other, which are in whole tensors

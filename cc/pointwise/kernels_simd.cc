@@ -121,8 +121,10 @@ constexpr bool Exists(Kind kind, int variant) {
     case Kind::kApplyReversed:
       return OperandsOf(static_cast<Op>(variant)) == Operands::kOrdered;
     case Kind::kLoadAndApply:
+    case Kind::kApplyAndRound:
       return IsQuick(static_cast<Op>(variant));
     case Kind::kAddProduct:
+    case Kind::kRoundResult:
     case Kind::kAccumulate:
     case Kind::kEnd:
       break;
@@ -181,6 +183,13 @@ class Wave {
       Read(At<T>(at->place, first), lanes, values);
     } else if constexpr (kKind == Kind::kRound) {
       if constexpr (sizeof(T) == 2) ((values[kIndex] = RoundTo<T>(given)), ...);
+    } else if constexpr (kKind == Kind::kRoundResult) {
+      ((values[kIndex] = RoundResultToBFloat16(given)), ...);
+    } else if constexpr (kKind == Kind::kApplyAndRound) {
+      V operands[kCount];
+      Read(At<float>(at->place, first), lanes, operands);
+      Apply(kOp, values, operands, 0);
+      ((values[kIndex] = RoundResultToBFloat16(values[kIndex])), ...);
     } else if constexpr (kKind == Kind::kStore) {
       Write(values, lanes, At<T>(at->place, first));
     } else if constexpr (kKind == Kind::kAccumulate) {

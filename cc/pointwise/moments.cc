@@ -9,7 +9,7 @@
 namespace tfops::pointwise {
 namespace {
 
-// The kernel takes the channels that are left over after its last whole vector one by one.
+// Fewer would leave much of a vector idle.
 constexpr int64_t kLeastChannels = 16;
 
 constexpr int64_t kTaskElements = 32 * kKiB;  // Less does not pay for waking a thread.
@@ -38,12 +38,13 @@ Status InOneTrip(const Input& x, const Shape& kept, const Moments& moments, simd
   const int64_t rows = Elements(x.shape) / channels;
   const int64_t tasks = std::max<int64_t>(
       std::min({kMostTasks, rows * channels / kTaskElements, rows / kTaskRows}), 1);
-  const int64_t pitch = RoundUp(channels, kCacheLineBytes / kSizeOf<double>);
+  const int64_t pitch = RoundUp(channels, kColumnUnit);
   const Result<std::byte*> workspace = host.Workspace((1 + 2 * tasks) * pitch * kSizeOf<double>);
   TFOPS_RETURN_IF_ERROR(workspace.status());
   auto* origins = reinterpret_cast<double*>(*workspace);
   double* sums = origins + pitch;  // For each task, and then its squares.
 
+  std::fill(origins + channels, sums, 0.0);
   VisitDType(x.dtype, [&](auto zero) {
     const auto* first = static_cast<const decltype(zero)*>(x.data);
     std::transform(first, first + channels, origins, [](auto element) {

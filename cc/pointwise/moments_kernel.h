@@ -9,8 +9,10 @@
 
 namespace tfops::pointwise {
 
+inline constexpr int64_t kColumnUnit = 16;
+
 // With d = x[row][column] - origins[column] in float64, adds d to sums[column] and d^2 to
-// squares[column], row by row.
+// squares[column], row by row. Those three arrays reach to a multiple of kColumnUnit.
 struct Deviations {
   const void* x;
   DType dtype;

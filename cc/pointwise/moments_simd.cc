@@ -15,7 +15,8 @@ using D = Vec<double>;
 constexpr int64_t kBandRows = 8;
 
 // For kCount vectors of columns. Meanwhile it fetches as much of the next band, from `ahead` on.
-template <int kCount, typename T>
+// Unless kWhole, the matrix ends within the one vector.
+template <int kCount, bool kWhole = true, typename T>
 TFOPS_INLINE void AddColumns(const Deviations& d, const T* band, int64_t rows, int64_t column,
                              const T* ahead) {
   D origins[2 * kCount], sums[2 * kCount], squares[2 * kCount];
@@ -32,7 +33,9 @@ TFOPS_INLINE void AddColumns(const Deviations& d, const T* band, int64_t rows, i
       PrefetchLine(ahead + row * kCount * kLanes<float> + lane);
     TFOPS_UNROLL
     for (int i = 0; i < 2 * kCount; ++i) {
-      const D deviation = HalfAsDoubles(Load(x + i / 2 * kLanes<float>), i % 2) - origins[i];
+      const Vec<float> values =
+          kWhole ? Load(x + i / 2 * kLanes<float>) : LoadSome(x, d.columns - column);
+      const D deviation = HalfAsDoubles(values, i % 2) - origins[i];
       sums[i] += deviation;
       squares[i] = Fma(deviation, deviation, squares[i]);
     }
@@ -56,14 +59,8 @@ void AddBands(const Deviations d) {
       AddColumns<2>(d, band, rows, column, band + lead + column * kBandRows);
     for (; column + kLanes<float> <= d.columns; column += kLanes<float>)
       AddColumns<1>(d, band, rows, column, band + lead + column * kBandRows);
-    for (; column < d.columns; ++column) {
-      for (int64_t row = 0; row < rows; ++row) {
-        const double deviation =
-            LoadSome(band + row * d.columns + column, 1)[0] - d.origins[column];
-        d.sums[column] += deviation;
-        d.squares[column] += deviation * deviation;
-      }
-    }
+    if (column < d.columns)
+      AddColumns<1, false>(d, band, rows, column, band + lead + column * kBandRows);
   }
 }
 

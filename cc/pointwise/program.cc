@@ -12,6 +12,11 @@ bool OnlySelects(Op op) {
          op == Op::kReluGradient || op == Op::kRelu6Gradient;
 }
 
+// Whether a NaN that it gives is an operand's, or else the processor's default one.
+bool IsArithmetic(Op op) {
+  return IsQuick(op) || op == Op::kDivide || op == Op::kSigmoidGradient || op == Op::kTanhGradient;
+}
+
 // It computes a value when that is first needed, so that most go straight from one step to the
 // next in the registers.
 class Compiler {
@@ -84,8 +89,7 @@ class Compiler {
     } else {
       const Step& step = StepOf(value);
       EmitStep(step);
-      const bool is_exact = OnlySelects(step.op) && values_[step.first].dtype == dtype;
-      if (dtype != DType::kFloat32 && !is_exact) code_.push_back({Opcode(Kind::kRound, dtype)});
+      if (dtype != DType::kFloat32) EmitRounding(step);
     }
     code_.push_back({Opcode(Kind::kStore, DType::kFloat32), value});
     values_[value].computed = true;
@@ -130,6 +134,19 @@ class Compiler {
     const bool reverses = swaps && OperandsOf(op) == Operands::kOrdered;
     code_.push_back(
         {Opcode(reverses ? Kind::kApplyReversed : Kind::kApply, op), Read(second), 0, slope});
+  }
+
+  void EmitRounding(const Step& step) {
+    const bool keeps_type =
+        values_[step.first].dtype == step.dtype && values_[step.second].dtype == step.dtype;
+    if (keeps_type && OnlySelects(step.op)) return;
+    if (!keeps_type || step.dtype != DType::kBFloat16 || !IsArithmetic(step.op)) {
+      code_.push_back({Opcode(Kind::kRound, step.dtype)});
+    } else if (IsQuick(step.op) && code_.back().opcode == Opcode(Kind::kApply, step.op)) {
+      code_.back().opcode = Opcode(Kind::kApplyAndRound, step.op);
+    } else {
+      code_.push_back({Opcode(Kind::kRoundResult)});
+    }
   }
 
   // Two tensors share an instruction.

@@ -86,12 +86,31 @@ TFOPS_INLINE Vec<float> RoundTo(Vec<float> v) {
   return Load(static_cast<const Half*>(lanes));
 }
 
+// The same in half the instructions, where a NaN can only be one that a bfloat16 holds. Arithmetic
+// on bfloat16 values gives no other.
+TFOPS_INLINE Vec<float> RoundResultToBFloat16(Vec<float> v) {
+  const auto words = Vec<uint32_t>(v);
+#ifdef TFOPS_ISA_AVX512
+  const __mmask16 odd = _mm512_test_epi32_mask(__m512i(words), _mm512_set1_epi32(0x10000));
+  const auto sums = Vec<uint32_t>(_mm512_mask_add_epi32(__m512i(words + 0x7fff), odd,
+                                                        __m512i(words), _mm512_set1_epi32(0x8000)));
+#else
+  const Vec<uint32_t> sums = words + 0x7fff + (words >> 16 & 1);
+#endif
+  return Vec<float>(sums & 0xffff0000);
+}
+
 // LoadFirst and StoreFirst for any storage type.
 template <typename Storage>
 TFOPS_INLINE auto LoadSome(const Storage* from, int64_t count) {
   if constexpr (sizeof(Storage) == 2) {
     Storage lanes[kLanes<float>] = {};
+#ifdef TFOPS_ISA_AVX512
+    const __m256i bits = _mm256_maskz_loadu_epi16(static_cast<__mmask16>((1u << count) - 1), from);
+    std::memcpy(static_cast<void*>(lanes), &bits, sizeof(bits));
+#else
     for (int64_t lane = 0; lane < count; ++lane) lanes[lane] = from[lane];
+#endif
     return Load(static_cast<const Storage*>(lanes));
   } else {
     return LoadFirst(from, count);
@@ -103,7 +122,12 @@ TFOPS_INLINE void StoreSome(Vec<Accumulator<Storage>> v, Storage* to, int64_t co
   if constexpr (sizeof(Storage) == 2) {
     Storage lanes[kLanes<float>];
     Store(v, lanes);
+#ifdef TFOPS_ISA_AVX512
+    _mm256_mask_storeu_epi16(to, static_cast<__mmask16>((1u << count) - 1),
+                             _mm256_loadu_epi16(lanes));
+#else
     for (int64_t lane = 0; lane < count; ++lane) to[lane] = lanes[lane];
+#endif
   } else {
     StoreFirst(v, to, count);
   }

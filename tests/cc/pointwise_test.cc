@@ -151,6 +151,37 @@ TEST(Pointwise, ExponentialsOverAllFloats) {
   }
 }
 
+TEST(Pointwise, ArithmeticRoundsEveryBFloat16) {
+  const GuardedBuffer<BFloat16> all(1 << 16), results(all.size());
+  for (int64_t i = 0; i < all.size(); ++i) {
+    const auto bits = static_cast<uint16_t>(i);
+    std::memcpy(static_cast<void*>(&all[i]), &bits, sizeof(bits));
+  }
+  TestHost host(1);
+  for (const Op op : {Op::kAdd, Op::kSubtract, Op::kMultiply, Op::kDivide}) {
+    for (const int64_t bits : {0x0000, 0x3fc0, 0xbf81, 0x7f7f, 0x7f80, 0x7fff, 0xffff}) {
+      const Problem problem = {
+          {all.size()},
+          {{all.data(), {all.size()}, DType::kBFloat16}, {&all[bits], {}, DType::kBFloat16}},
+          {{op, 0, 1, DType::kBFloat16}, {Op::kCopy, 2, 2, DType::kBFloat16}},
+          Output{3, results.data()},
+          {},
+          {}};
+      for (const simd::Isa isa : simd::SupportedIsas()) {
+        ASSERT_TRUE(Evaluate(problem, isa, host).ok());
+        for (int64_t i = 0; i < all.size(); ++i) {
+          const double exact =
+              Define(op, static_cast<float>(all[i]), static_cast<float>(all[bits]));
+          const auto expected = static_cast<float>(BFloat16(static_cast<float>(exact)));
+          const auto actual = static_cast<float>(results[i]);
+          ASSERT_TRUE(std::isnan(expected) ? std::isnan(actual) : actual == expected)
+              << bits << ", " << i;
+        }
+      }
+    }
+  }
+}
+
 // The compiler reorders steps, joins them and drops roundings, and none of that may change a bit.
 TEST(Pointwise, RandomProgramsOfMixedTypesMatchTheirStepsOneByOne) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.

@@ -81,6 +81,18 @@ class PointwiseTest(TestCase):
         self.assertAllEqual(sums, tf.cast(tf.reduce_sum(tf.cast(masked, "float32"), AXES), dtype))
         self.assertEqual((counts[FUSED], counts["BiasAddGrad"]), (1, 0))
 
+    @parameterized.product(dtype=["float16", "bfloat16"], shapes=["known", "batch"])
+    def test_squeeze_and_excite_in_a_half_type(self, dtype, shapes):
+        def function(x, dy):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = x * tf.reduce_mean(tf.square(x), [1, 2], keepdims=True)
+            return y, tape.gradient(y, x, dy)
+
+        inputs = [self.integers([3, 2, 2, 11], dtype) for _ in range(2)]
+        counts = self.compare(beside_a_convolution(function, shapes), *inputs)
+        self.assertNoCommonElements({"Mean", "Tile", "BroadcastTo"}, counts)
+
     @parameterized.parameters(1, 16)
     def test_statistics_are_as_good_as_float64s(self, channels):
         x = 1e5 + 500 * self.normal([16 // channels, 256, 256, channels])
@@ -188,14 +200,13 @@ class PointwiseTest(TestCase):
 
         self.assertEqual(self.ops(function, [4, 16, 16, 9], [9])[FUSED], 1)
 
-    @parameterized.parameters(
-        [[1, 1, 5], [3, 4, 1]], [[3, 2, 1], [1, 2, 5]], [[3, 4, 5], [1, 1, 1]]
-    )
-    def test_tile(self, shape, counts):
+    @parameterized.product(counts=[[3, 4, 1], [1, 2, 5], [1, 1, 1]], dtype=["float32", "bfloat16"])
+    def test_tile(self, counts, dtype):
         def function(x, y, counts):
             return tf.tile(x, counts) * y + tf.reduce_max(x)
 
-        inputs = self.normal(shape), self.normal([3, 4, 5]), tf.constant(counts)
+        shape = np.array([3, 4, 5]) // counts
+        inputs = self.normal(shape, dtype), self.normal([3, 4, 5], dtype), tf.constant(counts)
         self.assertNotIn("Tile", self.compare(beside_a_convolution(function), *inputs))
 
     @parameterized.parameters(
@@ -261,6 +272,12 @@ class PointwiseTest(TestCase):
         inputs = map(self.normal, ([2, 5, 5, 3], [2, 1, 1, 3], [1, 1, 3, 4]))
         counts = self.compare(traced(function), *inputs)
         self.assertEqual((counts[FUSED], counts["Mul"] + counts["RealDiv"]), (1, 1))
+
+    @parameterized.parameters(tf.add, lambda y, z: tf.add_n([z, y]))
+    def test_a_lone_addition_is_taken_behind_a_convolution(self, add):
+        function = traced(with_gradients(lambda x, w, z: add(tf.nn.conv2d(x, w, 1, "SAME"), z)))
+        inputs = map(self.normal, ([2, 5, 5, 3], [1, 1, 3, 4], [2, 5, 5, 4]))
+        self.assertNoCommonElements({"AddV2", "AddN"}, self.compare(function, *inputs))
 
     def test_near_misses(self):
         x = self.normal([4, 5])

@@ -25,7 +25,6 @@ bool IsSupported(const Node* node) {
   const std::string& op = node->type_string();
   if (op == "Cast") return IsSingleOrHalf(node->input_type(0)) && !AttrOr(node, "Truncate", false);
   if (op == "BiasAddGrad") return AttrOr<std::string>(node, "data_format", "") == "NHWC";
-  if ((Reduces(node) || Broadcasts(node)) && node->output_type(0) != tf::DT_FLOAT) return false;
   // A sum along one axis has many results, which are better shared out as stock does it.
   if (Reduces(node)) return AxesOf(node).size() >= (IsOurNormalization(node) ? 1 : 2);
   if (Broadcasts(node)) return node->input_type(1) == tf::DT_INT32;

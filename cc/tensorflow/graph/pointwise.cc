@@ -131,8 +131,13 @@ bool FeedsConvolution(const Node* node) {
   });
 }
 
+bool AddsConvolution(const Node* node) {
+  return FindElementwiseOp(node->type_string())->op == pointwise::Op::kAdd &&
+         absl::c_any_of(InputsOf(node), [](const Value& x) { return IsOurConvolution(x.node); });
+}
+
 // One op alone is left to stock, which starts sooner on a small tensor. But what a convolution
-// reads is large, and so may a variable be. Stock's Erfc is slow, and stock would take a
+// reads or writes is large, and so may a variable be. Stock's Erfc is slow, and stock would take a
 // normalization's sum over all images and pixels in float32.
 bool Pays(const Editor& editor, const Expression& expression) {
   if (expression.members.size() != 1) return expression.members.size() > 1;
@@ -140,8 +145,8 @@ bool Pays(const Editor& editor, const Expression& expression) {
   if (Reduces(only)) return SumsOverBatch(only);
   const bool casts_variable =
       only->type_string() == "Cast" && InputOf(only, 0).node->type_string() == "ReadVariableOp";
-  return FeedsConvolution(only) || casts_variable || UpdateBy(editor, expression) != nullptr ||
-         only->type_string() == "Erfc";
+  return FeedsConvolution(only) || AddsConvolution(only) || casts_variable ||
+         UpdateBy(editor, expression) != nullptr || only->type_string() == "Erfc";
 }
 
 // Grappler makes one node of a run of unary ops, such as the exp(-x^2) in GELU's gradient.

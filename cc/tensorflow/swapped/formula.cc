@@ -29,7 +29,7 @@ absl::Status Tile(tf::OpKernelContext* context, const tf::Tensor& multiples,
   }
   // With each axis split into its repeats and its own size, every tiling is a broadcast.
   pointwise::Problem split;
-  split.inputs = {{input->data, {}}};
+  split.inputs = {{input->data, {}, input->dtype}};
   split.steps = {{pointwise::Op::kCopy, 0, 0}};
   bool broadcasts = true;
   for (size_t i = 0; i < counts.size(); ++i) {
@@ -42,7 +42,7 @@ absl::Status Tile(tf::OpKernelContext* context, const tf::Tensor& multiples,
   if (broadcasts) return absl::OkStatus();
 
   TF_RETURN_IF_ERROR(AllocateScratch(context, tf::DT_FLOAT, tf::TensorShape(*shape), copy));
-  *input = {copy->data(), *shape};
+  *input = {copy->data(), *shape};  // A half type fits in float32 as it is.
   split.stored = {1, copy->data()};
   OpHost host(context);
   return host.Explain(Evaluate(split, *simd::ActiveIsa(), host));
