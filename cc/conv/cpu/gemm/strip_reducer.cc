@@ -19,9 +19,9 @@ constexpr int64_t kMostPointwiseRows = 384;
 constexpr int64_t kMostColumns = 1024;
 // A narrow layer's bundle has several slices, so that it pays for its setting up.
 constexpr int64_t kBundleBytes = 128 * kKiB;
-// From this many pixels on, the tensors seldom fit in L2. A slice then has at most kShortDepth
-// terms, which leaves room there for the next bundle while it is prefetched.
-constexpr int64_t kShortSlicePixels = 2 * kKiB;
+// From this many pixels on, the tensors seldom fit in the caches, and it pays to prefetch the next
+// bundle. A slice then has at most kShortDepth terms, which leaves room for that bundle in L2.
+constexpr int64_t kLookaheadPixels = 2 * kKiB;
 constexpr int64_t kShortDepth = 128;
 // A 1 x 1 layer with fewer pixels than this tends to have many channels. Each split then has many
 // sums to write and add, so its splits are made longer.
@@ -43,7 +43,7 @@ class StripReducer final : public Reducer<float> {
     block.targets = Part(channels_.targets, kMostColumns);
     block.sources = Part(channels_.sources, kMostRows / taps_);
     if (taps_ == 1 && channels_.sources > kMostPointwiseRows) {
-      // Threads share out an even number of blocks as they are.
+      // With an even number of blocks, two threads get equal work without shrinking them.
       const int64_t blocks = RoundUp(CeilDiv(channels_.sources, kMostPointwiseRows), 2);
       block.sources = RoundUp(CeilDiv(channels_.sources, blocks), kStagingSlack);
     }
@@ -52,9 +52,9 @@ class StripReducer final : public Reducer<float> {
     if (taps_ == 1 && pixels_ < kManyPixels) blocking.least_split_pixels = 2 * kKiB;
     blocking.unit = {1, kStagingSlack, 2 * kStagingSlack};
     blocking.staging = Staging::kClipped;
-    blocking.looks_ahead = true;
-    const int64_t depth = pixels_ < kShortSlicePixels ? kernels_.most_depth
-                                                      : std::min(kernels_.most_depth, kShortDepth);
+    blocking.looks_ahead = pixels_ >= kLookaheadPixels;
+    const int64_t depth =
+        blocking.looks_ahead ? std::min(kernels_.most_depth, kShortDepth) : kernels_.most_depth;
     const int64_t slice_bytes = depth * (block.sources + block.targets) * kSizeOf<float>;
     blocking.pixels = depth * std::max<int64_t>(kBundleBytes / slice_bytes, 1);
     return blocking;

@@ -70,6 +70,7 @@ template <int kVectors, From kA, bool kPacksB>
         const float* a_from = kInTensor ? *a_terms++ + channel : a;
         const float* b_from = kPacksB ? *b_terms++ + column : b;
         if constexpr (kA == From::kTensorToStrips) {
+          PrefetchLine(a_from + 2 * kLineFloats);  // For a later tile.
           TFOPS_UNROLL
           for (int m = 0; m < kRows; m += kWidth)
             Store(Load(a_from + m), a + m / kWidth * kStripPitch);
@@ -110,7 +111,7 @@ template <int kVectors, From kA, bool kPacksB>
       }
 #pragma GCC unroll 1
       for (; count > 0; --count) add_terms(1);
-      burst.Fetch();  // What a short run of terms has left.
+      burst.Fetch();  // The lines that Trickle did not get to.
     }
 
     if (p.added != nullptr) {
