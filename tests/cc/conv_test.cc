@@ -293,6 +293,15 @@ TEST(Conv, HugeStridesAndDilations) {
   }
 }
 
+TEST(Conv, FilterGradientsWhoseBlocksMustShrink) {
+  for (const Layer& layer : {Layer{1, {1030}, {1024}, 256, 256, 1, 0, 1, 16},
+                             {1, {2060}, {2048}, 256, 1},
+                             {1, {66000}, {65536}, 1, 20, 200}}) {
+    const PassTester<float> tester(*layer.ToProblem(), Pass::kFilterGradient, Data::kIntegers);
+    EXPECT_TRUE(tester.Check(Algorithm::kGemm, simd::SupportedIsas().back(), {1, 7}));
+  }
+}
+
 TEST(Conv, WorkspaceStaysBoundedOnLargeProblems) {
   const std::vector<Layer> layers = {{4096, {224, 224}, {7, 7}, 3, 64, 2, 3},
                                      {256, {56, 56}, {3, 3}, 64, 64, 1, 1},
@@ -305,7 +314,15 @@ TEST(Conv, WorkspaceStaysBoundedOnLargeProblems) {
                                      {1, {128, 128}, {101, 101}, 128, 128, 1, 50, 1, 128},
                                      {2, {128, 128, 128}, {5, 5, 5}, 320, 320, 2},
                                      {2, {64, 64}, {64, 64}, 1024, 4},
-                                     {2, {70, 70}, {64, 64}, 1024, 4}};
+                                     {2, {70, 70}, {64, 64}, 1024, 4},
+                                     {8, {64, 64}, {31, 31}, 128, 128, 1, 15, 1, 8},
+                                     {8, {4000}, {1024}, 256, 256, 1, 512, 1, 16},
+                                     {8, {4000}, {2048}, 256, 1, 1, 1024},
+                                     {8, {32, 32}, {32, 32}, 256, 1},
+                                     {4, {160000}, {65536}, 1, 84, 512},
+                                     {8, {160, 160}, {160, 160}, 32, 32, 160, 0, 1, 32},
+                                     {2, {64, 64, 64}, {32, 32, 32}, 1, 96, 32},
+                                     {8, {320, 320}, {320, 320}, 2, 2, 1, 0, 1, 2}};
   for (const Layer& layer : layers) {
     for (const DType dtype : kDTypes) {
       const Problem problem = *layer.ToProblem(dtype, kLayouts[dtype == DType::kFloat16]);

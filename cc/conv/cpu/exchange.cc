@@ -45,8 +45,8 @@ std::optional<Problem> ForInputGradient(const Problem& problem) {
   constexpr int64_t kMostPixels = 256;
   constexpr int64_t kLeastElements = 128 * kKiB;
   const int64_t pixels = problem.batch * problem.input_pixels();
-  // Each tensor that is transposed instead is at most half as large as the filter. So the result
-  // also fits into what the smaller operand leaves of the workspace limit.
+  // Each tensor that is transposed instead is at most half as large as the filter. So both fit
+  // within the workspace limit, which grows with the filter.
   const bool is_smaller = 2 * pixels <= std::min(problem.group_inputs, problem.group_outputs);
   if (!problem.IsPointwise() || problem.input_pixels() != problem.output_pixels() ||
       problem.groups != 1 || problem.layout != Layout::kChannelsLast || pixels > kMostPixels ||

@@ -31,16 +31,24 @@ class NaivePlan final : public Plan {
 
 constexpr int64_t kMostChannels = int64_t{1} << 24;
 
-// Limits that all methods share. They keep planning quick and its arithmetic in range.
-Status CheckLimits(const Problem& problem, Pass pass) {
+// These keep planning quick and its arithmetic in range.
+Status CheckLimits(const Method& method, const Problem& problem, Pass pass) {
   constexpr int64_t kMostPhases = int64_t{1} << 14;
-  if (CountPhases(problem, pass) > kMostPhases) {
+  if (method.plan != PlanScatter && CountPhases(problem, pass) > kMostPhases) {
     return Error("the strides multiply to more than ", kMostPhases);
   }
   if (std::max(problem.group_inputs, problem.group_outputs) > kMostChannels) {
     return Error("a group has more than ", kMostChannels, " channels");
   }
   return {};
+}
+
+Result<double> CostOf(const Method& method, const Problem& problem, Pass pass,
+                      const Machine& machine) {
+  TFOPS_RETURN_IF_ERROR(CheckLimits(method, problem, pass));
+  if (machine.use.accumulates && method.plan != PlanGemm)
+    return Error("it cannot add to its result");
+  return method.cost(problem, pass, machine.isa, machine.use.filter);
 }
 
 // A sleeping thread takes tens of microseconds to wake, so each must have about that much to do.
@@ -59,14 +67,11 @@ bool Allows(Algorithm requested, Algorithm algorithm) {
 // If every allowed method declines, the reason of the last to do so.
 Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Algorithm requested,
                                            const Machine& machine) {
-  TFOPS_RETURN_IF_ERROR(CheckLimits(problem, pass));
   Status refusal;
   std::vector<std::pair<double, const Method*>> candidates;
   for (const Method& method : kMethods) {
     if (!Allows(requested, method.algorithm)) continue;
-    const Result<double> cost = machine.use.accumulates && method.plan != PlanGemm
-                                    ? Error("it cannot add to its result")
-                                    : method.cost(problem, pass, machine.isa, machine.use.filter);
+    const Result<double> cost = CostOf(method, problem, pass, machine);
     if (cost.ok()) candidates.emplace_back(*cost, &method);
     refusal = cost.status();
   }

@@ -22,9 +22,9 @@ namespace tfops::conv {
 // Safe for any number of threads.
 class PlanCache {
  public:
-  // A plan is kept from its second request on, for as long as each comes within about `room`
-  // requests of the last. A plan's size follows its number of phases, at under 2 KiB each. When
-  // those of all plans pass `room`, the plans that were used longest ago are dropped.
+  // `room` bounds both age and size. A plan is kept from its second request on, until about `room`
+  // requests pass without it. And the kept plans have at most `room` phases, of under 2 KiB each:
+  // beyond that, those that were used longest ago are dropped.
   explicit PlanCache(int64_t room) : room_(room), missed_(room) {}
 
   // As MakePlan.
@@ -32,7 +32,7 @@ class PlanCache {
                                           const Machine& machine);
 
  private:
-  // Every field of Get's arguments: 16 of their own, and 6 for each axis.
+  // Every field of Get's arguments: 17 of their own, and 6 for each axis.
   using Key = std::array<int64_t, 17 + 6 * kAxes>;
 
   struct Entry {

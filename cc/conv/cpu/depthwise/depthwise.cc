@@ -162,9 +162,9 @@ class DepthwiseCorrelator final : public Correlator<float> {
         task.bundles.phase(), task.block, task.boxes, Slot<RowPair>().In(task.scratch),
         [&](const Slide& slide, float* target, Range taps) {
           const bool last = taps.end == slide.filter_taps;
-          slider_.kernels().correlate(
-              slide, filter + taps.begin * slide.filter_pitch,
-              {task.epilogue.bias, last ? task.epilogue.activation : Activation::kNone}, target);
+          const auto [bias, activation] = task.epilogue;
+          slider_.kernels().correlate(slide, filter + taps.begin * slide.filter_pitch,
+                                      {bias, last ? activation : Activation::kNone}, target);
         });
   }
 

@@ -132,9 +132,8 @@ class LanewiseCorrelator final : public Correlator<T> {
     gemm.c = c;
     gemm.c_pitch = buffers.target_pitch;
     gemm.epilogue = task.epilogue;
-    if (merges && task.epilogue.bias != nullptr) {
-      planes_.Split(task.epilogue.bias, groups, channels_.targets, buffers.bias.In(task.scratch),
-                    lanes_);
+    if (const auto [bias, activation] = task.epilogue; merges && bias != nullptr) {
+      planes_.Split(bias, groups, channels_.targets, buffers.bias.In(task.scratch), lanes_);
       RepeatAlongRun(buffers.bias.In(task.scratch));
       gemm.epilogue.bias = buffers.bias.In(task.scratch);
     }

@@ -60,7 +60,8 @@ template <int kTaps, int kStride, int kPixels>
     }
 
     V sums[1][kPixels];
-    const V bias = epilogue.bias != nullptr ? Load(epilogue.bias + channel) : V{};
+    const auto [biases, activation] = epilogue;
+    const V bias = biases != nullptr ? Load(biases + channel) : V{};
     TFOPS_UNROLL
     for (V& sum : sums[0]) sum = bias;
     const conv::RowPair* pair = s.pairs;
@@ -85,7 +86,7 @@ template <int kTaps, int kStride, int kPixels>
       }
     } while (++pair != end);
 
-    ActivateTile(epilogue.activation, sums);
+    ActivateTile(activation, sums);
     int64_t offset = channel;
     TFOPS_UNROLL
     for (const V& sum : sums[0]) {

@@ -40,12 +40,7 @@ class ReductionPlan final : public Plan {
         threads_(machine.threads) {}
 
   Status Prepare() {
-    int64_t pixels = blocking_.pixels;
-    for (SizeScratch(); scratch_.bytes > kMostScratchBytes; SizeScratch()) {
-      if (pixels == 1) return Error("one pixel's window is too large for its workspace");
-      pixels /= 2;
-      bundles_ = Bundles(bundles_.phase(), problem_.batch, pixels, blocking_.granule);
-    }
+    TFOPS_RETURN_IF_ERROR(FitScratch());
     splits_ = ChooseSplits();
     while (!FillsThreads(tasks(), threads_, blocking_.tasks_per_thread) && ShrinkBlock()) {
       SizeScratch();
@@ -97,6 +92,23 @@ class ReductionPlan final : public Plan {
     scratch_.patches = layout.Reserve<BoxPatch<const T>>(bundles_.boxes());
     scratch_.reducer = layout.Reserve<std::byte>(reducer_->ScratchBytes(bundles_, most_));
     scratch_.bytes = layout.bytes();
+  }
+
+  Status FitScratch() {
+    const auto bundle = [&](int64_t pixels) {
+      bundles_ = Bundles(bundles_.phase(), problem_.batch, pixels, blocking_.granule);
+      SizeScratch();
+    };
+    SizeScratch();
+    if (scratch_.bytes <= kMostScratchBytes) return {};
+    // Shorter bundles leave the sums as large as they are, so those get no more than half the room.
+    bundle(1);
+    while (scratch_.bytes > kMostScratchBytes / 2 && ShrinkBlock()) SizeScratch();
+    for (int64_t pixels = blocking_.pixels; pixels > 0; pixels /= 2) {
+      bundle(pixels);
+      if (scratch_.bytes <= kMostScratchBytes) return {};
+    }
+    return Error("one pixel's window is too large for its workspace");
   }
 
   // A power of two, so that the usual thread counts divide it.

@@ -37,7 +37,7 @@ class FilterWriter {
                      {offset, targets.size(), 1, groups.size(), problem_.group_outputs});
   }
 
-  // Of the first tap, if the filter holds float32.
+  // Where the block's first tap lies in the filter gradient, which must be float32.
   float* InPlace(const Block& block) const {
     return static_cast<float*>(filter_) +
            Offset(0, block.groups.begin, block.sources.begin, block.targets.begin);

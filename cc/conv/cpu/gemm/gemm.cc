@@ -1,4 +1,4 @@
-// Implicit GEMM, which serves every geometry without an im2col matrix.
+// Implicit GEMM, which serves any geometry that fits the workspace, without an im2col matrix.
 #include <algorithm>
 #include <memory>
 #include <optional>

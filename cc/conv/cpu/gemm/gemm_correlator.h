@@ -48,7 +48,7 @@ class GemmCorrelator final : public Correlator<T> {
   CorrelationBlocking blocking() const override {
     CorrelationBlocking blocking;
     // MC. Every bundle fetches the whole filter from beyond L2, which slows its first tile of rows.
-    // That is one tile in 24 at 144 rows, and one in 12 at the least that is worth a task.
+    // A bundle of 144 rows has 24 tiles of 6, so that the slow one counts for little.
     // With a kept filter, 108 rows of its deeper slices are what a 512 KiB L2 can hold.
     const int64_t pixel_bytes = groups_ * (sources_ + channels_.targets) * kSizeOf<T>;
     blocking.pixels =

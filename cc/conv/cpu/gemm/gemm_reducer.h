@@ -34,14 +34,15 @@ class GemmReducer final : public Reducer<T> {
     block.targets = std::min(
         EvenPart(channels_.targets, std::min<int64_t>(kMostSums / taps_, kMostSide), panel_),
         channels_.targets);
-    block.sources =
-        std::min(EvenPart(channels_.sources,
-                          std::min<int64_t>(kMostSums / (taps_ * block.targets), kMostSide),
-                          taps_ > 64 ? 1 : 16),
-                 channels_.sources);
+    // With so many taps, even one source gives the product rows enough.
+    const int64_t source_unit = taps_ > 64 ? 1 : 16;
+    block.sources = std::min(
+        EvenPart(channels_.sources,
+                 std::min<int64_t>(kMostSums / (taps_ * block.targets), kMostSide), source_unit),
+        channels_.sources);
     const bool whole = block.sources == channels_.sources && block.targets == channels_.targets;
     block.groups = whole ? channels_.GroupsWithin(kBlockChannels) : 1;
-    blocking.unit = {1, 16, panel_};
+    blocking.unit = {1, source_unit, taps_ * panel_ > kMostSums ? 1 : panel_};
     blocking.granule = {1, 1, paired_ ? 2 : 1};
     blocking.staging = Staging::kPaddedUnlessPointwise;
     blocking.looks_ahead = true;

@@ -53,6 +53,9 @@ class ScatterPlan final : public Plan {
     windows_ = scratch.Reserve<T*>(round_rows_);
     run_offsets_ = scratch.Reserve<int32_t>(runs());
     scratch_bytes_ = scratch.bytes();
+    // A huge window's scratch may take the filter's share of the limit, which serves only once.
+    const int64_t room = WorkspaceLimit(problem_, threads_) - ScatterPlan::packed_bytes();
+    threads_ = static_cast<int>(std::clamp<int64_t>(room / scratch_bytes_, 1, threads_));
   }
 
   bool FitsLimit() const { return packed_bytes() + scratch_bytes_ <= WorkspaceLimit(problem_, 1); }

@@ -71,7 +71,8 @@ class ThinReducer final : public Reducer<float> {
     ReductionBlocking blocking;
     blocking.granule = {1, 1, kThinDepthUnit};
     blocking.pixels = 2 * kThinDepthUnit;  // Enough to pay for setting a bundle up.
-    // The product prefetches whole pixels, so blocks shrink only for threads that have no split.
+    // The product prefetches whole pixels, so a block has all channels unless there are fewer
+    // splits than threads.
     blocking.block = whole_;
     blocking.unit = {1, kStagingSlack, whole_.targets};
     blocking.tasks_per_thread = 1;
@@ -124,8 +125,8 @@ bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
   if (pass == Pass::kFilterGradient)
     return few <= kMostUnpackedChannels && pixels >= kThinDepthUnit;
 
-  // With more vectors the arithmetic hides memory anyway. With fewer pixels it shows that one
-  // thread packs the whole filter.
+  // With more vectors the arithmetic hides memory anyway. One thread packs the whole filter while
+  // the others wait, which takes many pixels to pay for.
   constexpr int64_t kMostVectors = 4;
   constexpr int64_t kLeastPixels = 2 * kKiB;
   // A kept filter may be shared with problems that are not thin.

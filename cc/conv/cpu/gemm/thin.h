@@ -9,7 +9,7 @@
 namespace tfops::conv {
 
 // Whether the layer is such a one, and these kernels are the faster for the pass. They take a
-// problem as FlattenPointwise leaves it, with tensors that need no staging.
+// problem as FlattenPointwise leaves it, in float32 and channels last.
 bool RunsThin(const Problem& problem, Pass pass, const Machine& machine);
 
 // For a thin layer: whether the filter gradient is faster with the inputs in the lanes of its

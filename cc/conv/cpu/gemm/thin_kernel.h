@@ -12,7 +12,8 @@
 
 namespace tfops::conv {
 
-// A product takes so many rows through all its panels at a time. Tiles of 4, 6 or 8 rows fill them.
+// A product finishes this many rows, in all panels, before it starts the next. It is a multiple of
+// every tile height: 4, 6 and 8.
 inline constexpr int64_t kThinRowUnit = 24;
 
 // C[m][n] = sum over k of A[m][k] * B(k, n), as one chain of multiply-adds. B is in panels of

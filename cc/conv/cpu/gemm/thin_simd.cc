@@ -50,7 +50,7 @@ TFOPS_INLINE void Sum(int64_t depth, Aheads& aheads, AddTerms add_terms) {
   for (; depth > 0; --depth) add_terms(1);
 }
 
-// One term of a tile. a_at(m) gives that of A's row m.
+// Adds one term to a tile's sums. a_at(m) gives the term's element in row m of A.
 template <int kRows, int kVectors, typename At>
 TFOPS_INLINE void AddTerm(At a_at, const float* b, V (&sums)[kRows][kVectors]) {
   V b_row[kVectors];
@@ -86,12 +86,13 @@ template <int kRows, int kVectors>
       }
     });
 
-    if (const float* bias = p.epilogue.bias; bias != nullptr) {
+    const auto [bias, activation] = p.epilogue;
+    if (bias != nullptr) {
       TFOPS_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i)
         sums[i / kVectors][i % kVectors] += Load(bias + column + i % kVectors * kWidth);
     }
-    ActivateTile(p.epilogue.activation, sums);
+    ActivateTile(activation, sums);
     const int64_t rest = p.columns - column - (kVectors - 1) * kWidth;
     const int64_t last_lanes = rest < kWidth ? rest : kWidth;
     const int64_t c_pitch = p.c_pitch;
@@ -134,7 +135,7 @@ void Multiply(const ThinProduct& p) {
       const auto multiply = [&](auto height, Range rows) {
         MultiplyTiles<height, kVectors>(p, {first + rows.begin, first + rows.end}, column, aheads);
       };
-      // A division would show beside so short a sum.
+      // Whole units skip ForEachTileRun, whose division is slow beside so short a sum.
       if (first + kThinRowUnit <= p.rows)
         return multiply(std::integral_constant<int, TileRows(kVectors)>(), {0, kThinRowUnit});
       ForEachTileRun<TileRows(kVectors)>(p.rows - first, multiply);

@@ -63,11 +63,11 @@ TFOPS_INLINE void ForEachTileRun(int64_t rows, Visit visit) {
 template <typename T>
 struct Output {
   TFOPS_INLINE Output(const conv::Product<T>& p, int64_t c_offset, int64_t bias_offset)
-      : c(p.c),
-        offset(p.c_offset + c_offset),
-        bias(p.epilogue.bias != nullptr ? p.epilogue.bias + bias_offset : nullptr),
-        activation(p.epilogue.activation),
-        accumulate(p.accumulate) {}
+      : c(p.c), offset(p.c_offset + c_offset), accumulate(p.accumulate) {
+    const auto [first_bias, its_activation] = p.epilogue;
+    bias = first_bias != nullptr ? first_bias + bias_offset : nullptr;
+    activation = its_activation;
+  }
 
   T* const* c;
   int64_t offset;
