@@ -81,6 +81,21 @@ class PointwiseTest(TestCase):
         self.assertAllEqual(sums, tf.cast(tf.reduce_sum(tf.cast(masked, "float32"), AXES), dtype))
         self.assertEqual((counts[FUSED], counts["BiasAddGrad"]), (1, 0))
 
+    @parameterized.product(
+        dtype=["float32", "bfloat16"],
+        shape=[[8, 500, 11], [8, 30, 20, 11], [4, 5, 6, 20, 3]],
+        layout=["NHWC", "NCHW"],
+    )
+    def test_a_lone_bias_gradient(self, dtype, shape, layout):
+        # Stock sums bfloat16 in bfloat16, where a sum of ones stops at 256.
+        function = beside_a_convolution(
+            lambda dy: tf.raw_ops.BiasAddGrad(out_backprop=dy, data_format=layout)
+        )
+        dy = tf.abs(self.integers(shape, dtype))
+        channels_last = np.moveaxis(np.float64(dy), 1 if layout == "NCHW" else -1, -1)
+        exact = channels_last.reshape(-1, channels_last.shape[-1]).sum(0)
+        self.assertAllEqual(self.run_enabled(function, dy)[0], tf.cast(exact, dtype))
+
     @parameterized.product(dtype=["float16", "bfloat16"], shapes=["known", "batch"])
     def test_squeeze_and_excite_in_a_half_type(self, dtype, shapes):
         def function(x, dy):
@@ -93,14 +108,21 @@ class PointwiseTest(TestCase):
         counts = self.compare(beside_a_convolution(function, shapes), *inputs)
         self.assertNoCommonElements({"Mean", "Tile", "BroadcastTo"}, counts)
 
-    @parameterized.parameters(1, 16)
-    def test_statistics_are_as_good_as_float64s(self, channels):
-        x = 1e5 + 500 * self.normal([16 // channels, 256, 256, channels])
+    @parameterized.parameters(
+        ([16, 256, 256, 1], (0, 1, 2)),
+        ([1, 256, 256, 16], (0, 1, 2)),
+        ([16, 65536, 4], (0, 1)),
+        ([16, 4, 65536], (0, 2)),
+        ([2**20, 4], (0,)),
+        ([3, 5000], (0,)),
+    )
+    def test_statistics_are_as_good_as_float64s(self, shape, axes):
+        x = 1e5 + 500 * self.normal(shape)
         moments, counts = self.run_enabled(
-            beside_a_convolution(lambda x: tf.nn.moments(x, AXES)), x
+            beside_a_convolution(lambda x: tf.nn.moments(x, axes)), x
         )
         exact = np.float64(x)
-        self.assertAllClose(moments, [exact.mean((0, 1, 2)), exact.var((0, 1, 2))], 2e-7, atol=0)
+        self.assertAllClose(moments, [exact.mean(axes), exact.var(axes)], 2e-7, atol=0)
         self.assertEqual(counts[MOMENTS], 1)
 
     @parameterized.product(shapes=["known", "batch"], dtype=["float32", "bfloat16"])

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -24,7 +25,7 @@ using Source = std::pair<int, int>;  // A node's id, and one of its outputs.
 bool IsSupported(const Node* node) {
   const std::string& op = node->type_string();
   if (op == "Cast") return IsSingleOrHalf(node->input_type(0)) && !AttrOr(node, "Truncate", false);
-  if (op == "BiasAddGrad") return AttrOr<std::string>(node, "data_format", "") == "NHWC";
+  if (op == "BiasAddGrad") return true;
   // A sum along one axis has many results, which are better shared out as stock does it.
   if (Reduces(node)) return AxesOf(node).size() >= (IsOurNormalization(node) ? 1 : 2);
   if (Broadcasts(node)) return node->input_type(1) == tf::DT_INT32;
@@ -161,9 +162,10 @@ class Joiner {
   bool CanJoin(const Host& host, const Node* sum, const std::set<Source>& sources) const {
     const std::vector<Node*>& roots = host.expression->roots;
     const Node* last = roots.back();
-    const bool alike = !Reduces(last) ||
-                       (last->type_string() == sum->type_string() && AxesOf(last) == AxesOf(sum) &&
-                        AttrOr(last, "keep_dims", false) == AttrOr(sum, "keep_dims", false));
+    const auto kind = [](const Node* node) {
+      return std::tuple(node->type_string(), AxesOf(node), AttrOr(node, "keep_dims", false));
+    };
+    const bool alike = !Reduces(last) || kind(last) == kind(sum);
     const bool stores = !Reduces(roots[0]);
     const auto is_ready = [&](const Source& source) {
       return (stores && source.first == roots[0]->id()) || Precedes(source, host.sources);
@@ -197,10 +199,14 @@ class Joiner {
 
 }  // namespace
 
-bool CanFuse(const Editor& editor, const Node* node) {
+bool CanMove(const Editor& editor, const Node* node) {
   // A v1 variable is passed by reference and read when the op runs, so that op must not move.
+  return editor.IsOnLocalCpu(node) && absl::c_none_of(InputsOf(node), IsReference);
+}
+
+bool CanFuse(const Editor& editor, const Node* node) {
   return node->num_outputs() == 1 && IsSingleOrHalf(node->output_type(0)) && IsSupported(node) &&
-         editor.IsOnLocalCpu(node) && absl::c_none_of(InputsOf(node), IsReference);
+         CanMove(editor, node);
 }
 
 bool IsNormalized(const Node* node) {
@@ -214,8 +220,8 @@ bool IsNormalized(const Node* node) {
 }
 
 bool SumsOverBatch(const Node* node) {
-  const Shape axes = AxesOf(node);
-  return IsOurNormalization(node) || (axes.size() >= 3 && absl::c_linear_search(axes, 0));
+  return IsOurNormalization(node) || node->type_string() == "BiasAddGrad" ||
+         absl::c_linear_search(AxesOf(node), 0);
 }
 
 void TakeShapeFromInputs(Editor& editor, Node* node) {
@@ -256,6 +262,8 @@ std::vector<Value> OperandsOf(const Node* node) {
 }
 
 Shape AxesOf(const Node* node) {
+  if (node->type_string() == "BiasAddGrad")
+    return {AttrOr<std::string>(node, "data_format", "") == "NCHW" ? 1 : -1};
   return node->num_inputs() == 2 ? ConstantIntegers(InputOf(node, 1)).value_or(Shape()) : Shape();
 }
 

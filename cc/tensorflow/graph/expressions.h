@@ -24,6 +24,7 @@ struct Expressions {
 
 Expressions FindExpressions(const Editor& editor);
 
+bool CanMove(const Editor& editor, const Node* node);  // Into an op of tfops.
 bool CanFuse(const Editor& editor, const Node* node);
 
 // Gradients ask for the shapes of values that will no longer exist.
@@ -32,7 +33,7 @@ void TakeShapeFromInputs(Editor& editor, Node* node);
 // Whether it only centres a tensor, or scales and shifts it, by a normalization's statistics.
 bool IsNormalized(const Node* node);
 
-// Whether a reduction runs over all images and pixels, as a batch normalization's do.
+// Whether a reduction runs over the batch, as those of a batch normalization and a bias do.
 bool SumsOverBatch(const Node* node);
 
 bool HasControlInput(const Node* node);
@@ -45,7 +46,7 @@ bool TakesShape(const Node* node);
 // What a node computes with. That leaves out a reduction's axes, which are constant.
 std::vector<Value> OperandsOf(const Node* node);
 
-// Of a reduction. BiasAddGrad states none.
+// The axes that a reduction sums over, or the one that a BiasAddGrad keeps.
 Shape AxesOf(const Node* node);
 
 }  // namespace tfops::graph

@@ -86,7 +86,7 @@ void TakeSlopeFromInput(Editor& editor, Node* gradient) {
 
 void ShortenNormalizations(Editor& editor) {
   editor.ForEachNode([&](Node* node) {
-    if (IsFullMean(node) && CanFuse(editor, node) && SumsOverBatch(node)) FuseMoments(editor, node);
+    if (IsFullMean(node) && CanMove(editor, node) && SumsOverBatch(node)) FuseMoments(editor, node);
   });
   editor.ForEachNode([&](Node* node) {
     if (node->type_string() == "ReluGrad" || node->type_string() == "Relu6Grad")

@@ -136,9 +136,9 @@ bool AddsConvolution(const Node* node) {
          absl::c_any_of(InputsOf(node), [](const Value& x) { return IsOurConvolution(x.node); });
 }
 
-// One op alone is left to stock, which starts sooner on a small tensor. But what a convolution
-// reads or writes is large, and so may a variable be. Stock's Erfc is slow, and stock would take a
-// normalization's sum over all images and pixels in float32.
+// One op alone is left to stock, which starts sooner on a small tensor. Exceptions are ops on a
+// convolution's tensors or on a variable, which tend to be large; Erfc, at which stock is slow; and
+// sums over the batch, which stock takes in float32, or for a bias even in bfloat16.
 bool Pays(const Editor& editor, const Expression& expression) {
   if (expression.members.size() != 1) return expression.members.size() > 1;
   const Node* only = expression.members[0];

@@ -12,7 +12,7 @@ namespace tfops {
 namespace {
 
 // Each output is the `reduction` of one of the results. If the op `stores`, the first is that
-// result itself.
+// result itself. For BiasAddGrad, `axes` holds the one axis that is kept: 1 or -1.
 TFOPS_REGISTER_FORMULA_OP("_TfopsPointwise")
     .Output("outputs: Toutputs")
     .Attr("Toutputs: list({half, bfloat16, float})")
@@ -73,7 +73,10 @@ class Pointwise final : public tf::OpKernel {
     if (reduction_ == "BiasAddGrad") {
       if (problem->shape.size() < 2)
         return Error("Input tensor must be at least 2D: ", ToString(problem->shape));
-      return problem->sum_shape = {problem->shape.back()};
+      const size_t kept = axes_ == Shape{1} ? 1 : problem->shape.size() - 1;
+      problem->sum_shape = Shape(problem->shape.size(), 1);
+      problem->sum_shape[kept] = problem->shape[kept];
+      return Shape{problem->shape[kept]};
     }
     Result<Shape> kept = Reduced(problem->shape, axes_, true);
     if (kept.ok()) problem->sum_shape = *kept;
