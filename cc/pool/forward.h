@@ -20,6 +20,10 @@ struct Forward {
   bool pads_with_zeros = false;
 };
 
+// The same pooling, of an input that is zero outside the rows and columns of `stored`, and whose
+// tensor holds only those. If that leaves any out, the problem has no padding of its own.
+Forward WithZerosAround(const Part& stored, Forward forward);
+
 // A pitch is the distance from one pixel to the next.
 struct ForwardOperands {
   const void* input;
@@ -31,9 +35,9 @@ struct ForwardOperands {
 void Pool(const Forward& forward, const ForwardOperands& operands, simd::Isa isa,
           Executor& executor);
 
-// For windows that skip their padding.
-void AverageGradient(const Problem& problem, const void* output_gradient, void* input_gradient,
-                     simd::Isa isa, Executor& executor);
+// For windows that skip their padding. It writes only the `wanted` part, which is not empty.
+void AverageGradient(const Problem& problem, const void* output_gradient, const Part& wanted,
+                     void* input_gradient, simd::Isa isa, Executor& executor);
 
 }  // namespace tfops::pool
 

@@ -28,8 +28,8 @@ struct Kernels {
   // The output's rows are numbered through all images.
   void (*forward)(const Forward& forward, const ForwardOperands& operands, Range rows);
 
-  // The same for the input's rows.
-  void (*average_gradient)(const Problem& problem, const void* output_gradient,
+  // The same for the wanted rows of the input.
+  void (*average_gradient)(const Problem& problem, const void* output_gradient, const Part& wanted,
                            void* input_gradient, Range rows);
 
   // Writes the input gradient of the box's pixels. For each of its windows, `scratch` has room for

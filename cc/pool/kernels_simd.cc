@@ -9,6 +9,20 @@ namespace {
 
 using namespace simd;
 
+TFOPS_INLINE int64_t Length(Range range) { return range.end - range.begin; }
+
+TFOPS_INLINE bool Holds(Range outer, Range inner) {
+  return outer.begin <= inner.begin && inner.end <= outer.end;
+}
+
+// Where a pixel's channel lies in the tensor that holds `part`.
+TFOPS_INLINE int64_t OffsetIn(const Part& part, int64_t image, int64_t y, int64_t x,
+                              int64_t channel) {
+  const int64_t row = (image - part.images.begin) * Length(part.rows) + y - part.rows.begin;
+  const int64_t pixel = row * Length(part.columns) + x - part.columns.begin;
+  return pixel * Length(part.channels) + channel - part.channels.begin;
+}
+
 // The positions of the input that a window holds.
 TFOPS_INLINE Range PixelsOf(const conv::Axis& axis, int64_t window) {
   const int64_t begin = window * axis.stride - axis.pad_before;
@@ -142,14 +156,17 @@ TFOPS_INLINE void CollectShares(const Problem& problem, const T* gradient, Range
 }
 
 template <typename T>
-void AverageGradientOf(const Problem problem, const T* gradient, T* result, Range input_rows) {
+void AverageGradientOf(const Problem problem, const T* gradient, const Part wanted, T* result,
+                       Range wanted_rows) {
   constexpr int kVectors = 8;  // Enough to pay for working out a share.
-  const auto& [dtype, batch, channels, height, width] = problem;
-  T* to = result + input_rows.begin * width.input * channels;
-  for (int64_t row = input_rows.begin; row < input_rows.end; ++row) {
-    const T* from = gradient + row / height.input * height.output * width.output * channels;
-    const Range rows = WindowsOf(height, row % height.input);
-    for (int64_t x = 0; x < width.input; ++x, to += channels) {
+  const auto& [dtype, batch, pitch, height, width] = problem;
+  const int64_t channels = Length(wanted.channels);
+  T* to = result + wanted_rows.begin * Length(wanted.columns) * channels;
+  for (int64_t row = wanted_rows.begin; row < wanted_rows.end; ++row) {
+    const int64_t image = wanted.images.begin + row / Length(wanted.rows);
+    const T* from = gradient + image * height.output * width.output * pitch + wanted.channels.begin;
+    const Range rows = WindowsOf(height, wanted.rows.begin + row % Length(wanted.rows));
+    for (int64_t x = wanted.columns.begin; x < wanted.columns.end; ++x, to += channels) {
       const Range columns = WindowsOf(width, x);
       int64_t i = 0;
       for (; i + kVectors * kLanes<float> <= channels; i += kVectors * kLanes<float>)
@@ -161,10 +178,12 @@ void AverageGradientOf(const Problem problem, const T* gradient, T* result, Rang
   }
 }
 
-void AverageGradientOfRows(const Problem& problem, const void* gradient, void* result, Range rows) {
+void AverageGradientOfRows(const Problem& problem, const void* gradient, const Part& wanted,
+                           void* result, Range rows) {
   VisitSingleOrHalf(problem.dtype, [&](auto zero) {
     using T = decltype(zero);
-    AverageGradientOf(problem, static_cast<const T*>(gradient), static_cast<T*>(result), rows);
+    AverageGradientOf(problem, static_cast<const T*>(gradient), wanted, static_cast<T*>(result),
+                      rows);
   });
 }
 
@@ -190,27 +209,31 @@ class BoxGradient {
         box_(box),
         channels_(problem.channels),
         pitch_((box.channels.end - box.channels.begin + kWidth - 1) / kWidth * kWidth),
-        winners_(reinterpret_cast<Index*>(scratch)) {
-    const auto first = [&](int64_t pixels) {
-      return box.image * pixels * channels_ + box.channels.begin;
-    };
-    const int64_t first_input = first(height_.input * width_.input);
-    const int64_t first_output = first(height_.output * width_.output);
-    input_ = static_cast<const Storage*>(operands.input) + first_input;
-    gradient_ = static_cast<const Storage*>(operands.output_gradient) + first_output;
-    result_ = static_cast<Storage*>(operands.input_gradient) + first_input;
-  }
+        winners_(reinterpret_cast<Index*>(scratch)),
+        stored_(operands.stored),
+        wanted_(operands.wanted),
+        input_(static_cast<const Storage*>(operands.input)),
+        gradient_(static_cast<const Storage*>(operands.output_gradient) +
+                  box.image * height_.output * width_.output * channels_ + box.channels.begin),
+        result_(static_cast<Storage*>(operands.input_gradient)) {}
 
   void Run() const {
     for (int64_t row = box_.rows.windows.begin; row < box_.rows.windows.end; ++row) {
       for (int64_t column = box_.columns.windows.begin; column < box_.columns.windows.end;
            ++column) {
-        FindWinners(PixelsOf(height_, row), PixelsOf(width_, column), WinnersOf(row, column));
+        const Range ys = PixelsOf(height_, row);
+        const Range xs = PixelsOf(width_, column);
+        if (IsStored(ys, xs)) {
+          FindWinners<true>(ys, xs, WinnersOf(row, column));
+        } else {
+          FindWinners<false>(ys, xs, WinnersOf(row, column));
+        }
       }
     }
     ForEachPosition(height_, box_.rows, [&](int64_t y, Range rows) {
       ForEachPosition(width_, box_.columns, [&](int64_t x, Range columns) {
-        Collect(y * width_.input + x, rows, columns);
+        Collect(y * width_.input + x, rows, columns,
+                result_ + OffsetIn(wanted_, box_.image, y, x, box_.channels.begin));
       });
     });
   }
@@ -244,15 +267,25 @@ class BoxGradient {
     }
   }
 
+  TFOPS_INLINE bool IsStored(Range rows, Range columns) const {
+    return Holds(stored_.rows, rows) && Holds(stored_.columns, columns);
+  }
+
+  template <bool kAllStored>
   TFOPS_INLINE void FindWinners(Range rows, Range columns, Index* winners) const {
-    const int64_t first = rows.begin * width_.input + columns.begin;
+    const int64_t origin = OffsetIn(stored_, box_.image, 0, 0, box_.channels.begin);
+    const int64_t row_pixels = Length(stored_.columns);
     ForEachVector([&](int64_t channel, auto load, auto) {
-      Vec<T> best = load(input_ + first * channels_ + channel);
-      Vec<Index> winner = Broadcast(static_cast<Index>(first));
+      const auto value_at = [&](int64_t y, int64_t x) {
+        if (!kAllStored && !IsStored({y, y + 1}, {x, x + 1})) return Vec<T>{};
+        return load(input_ + (origin + (y * row_pixels + x) * channels_ + channel));
+      };
+      Vec<T> best = value_at(rows.begin, columns.begin);
+      Vec<Index> winner = Broadcast(static_cast<Index>(rows.begin * width_.input + columns.begin));
       for (int64_t y = rows.begin; y < rows.end; ++y) {
         for (int64_t x = columns.begin; x < columns.end; ++x) {
           const int64_t pixel = y * width_.input + x;
-          const Vec<T> value = load(input_ + pixel * channels_ + channel);
+          const Vec<T> value = value_at(y, x);
           const auto wins = best < value;
           winner = wins ? Broadcast(static_cast<Index>(pixel)) : winner;
           best = wins ? value : best;
@@ -262,7 +295,7 @@ class BoxGradient {
     });
   }
 
-  TFOPS_INLINE void Collect(int64_t pixel, Range rows, Range columns) const {
+  TFOPS_INLINE void Collect(int64_t pixel, Range rows, Range columns, Storage* to) const {
     const Vec<Index> own = Broadcast(static_cast<Index>(pixel));
     ForEachVector([&](int64_t channel, auto load, auto store) {
       Vec<T> sum = {};
@@ -273,7 +306,7 @@ class BoxGradient {
           sum += Load(WinnersOf(row, column) + channel) == own ? term : Vec<T>{};
         }
       }
-      store(sum, result_ + pixel * channels_ + channel);
+      store(sum, to + channel);
     });
   }
 
@@ -283,6 +316,8 @@ class BoxGradient {
   int64_t channels_;
   int64_t pitch_;  // Between the winners of two windows.
   Index* winners_;
+  Part stored_;
+  Part wanted_;
   const Storage* input_;
   const Storage* gradient_;
   Storage* result_;

@@ -26,9 +26,13 @@ int64_t MostWindowsInBox(const Problem& problem) {
   return along(problem.height) * along(problem.width);
 }
 
-// Takes the next digit of `task`.
-Extent TakeExtent(int64_t& task, const conv::Axis& axis, int64_t side) {
-  const Range pixels = PartOf(axis.input, side, TakeDigit(task, CeilDiv(axis.input, side)));
+// Takes the next digit of `task`, which selects `side` of the `wanted` positions.
+Range TakeRange(int64_t& task, Range wanted, int64_t side) {
+  const Range part = PartOf(wanted.size(), side, TakeDigit(task, CeilDiv(wanted.size(), side)));
+  return {wanted.begin + part.begin, wanted.begin + part.end};
+}
+
+Extent ExtentOf(Range pixels, const conv::Axis& axis) {
   const auto first_from = [&](int64_t start) {
     const int64_t distance = std::max<int64_t>(start + axis.pad_before, 0);
     return std::min(CeilDiv(distance, axis.stride), axis.output);
@@ -59,12 +63,13 @@ Status MaxGradient(const Problem& problem, const Operands& operands, simd::Isa i
   const int64_t columns = BoxSide(width);
   const int64_t windows = MostWindowsInBox(problem);
   const int64_t lane_bytes = std::max(SizeOf(problem.dtype), kSizeOf<float>);
-  const int64_t channels = EvenPart(problem.channels, kWinnerBytes / (windows * lane_bytes),
+  const Part& wanted = operands.wanted;
+  const int64_t channels = EvenPart(wanted.channels.size(), kWinnerBytes / (windows * lane_bytes),
                                     kCacheLineBytes / lane_bytes);
-  const int64_t parts = CeilDiv(problem.channels, channels);
 
-  const int64_t tasks =
-      problem.batch * CeilDiv(height.input, rows) * CeilDiv(width.input, columns) * parts;
+  const int64_t tasks = wanted.images.size() * CeilDiv(wanted.rows.size(), rows) *
+                        CeilDiv(wanted.columns.size(), columns) *
+                        CeilDiv(wanted.channels.size(), channels);
   const int64_t elements = problem.batch * height.input * width.input * problem.channels;
   const int workers = static_cast<int>(
       std::min<int64_t>({host.threads(), tasks, CeilDiv(elements, kThreadElements)}));
@@ -75,10 +80,10 @@ Status MaxGradient(const Problem& problem, const Operands& operands, simd::Isa i
   const Kernels& kernels = simd::KernelsFor<Kernels>(isa);
   const auto run = [&](int64_t task, int worker) {
     Box box;
-    box.channels = PartOf(problem.channels, channels, TakeDigit(task, parts));
-    box.columns = TakeExtent(task, width, columns);
-    box.rows = TakeExtent(task, height, rows);
-    box.image = task;
+    box.channels = TakeRange(task, wanted.channels, channels);
+    box.columns = ExtentOf(TakeRange(task, wanted.columns, columns), width);
+    box.rows = ExtentOf(TakeRange(task, wanted.rows, rows), height);
+    box.image = wanted.images.begin + task;
     kernels.max_gradient(problem, operands, box, *workspace + worker * scratch_bytes);
   };
   host.ParallelFor(workers, 0, run, tasks, run);

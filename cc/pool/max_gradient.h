@@ -18,6 +18,8 @@ struct Operands {
   const void* input;
   const void* output_gradient;
   void* input_gradient;
+  Part stored;  // What `input` holds, with all images and channels. The other pixels are zeros.
+  Part wanted;  // What `input_gradient` holds. It is not empty.
 };
 
 // Whether MaxGradient can take a problem that MakeProblem returned.

@@ -23,4 +23,9 @@ Shape OutputShape(const Problem& problem) {
   return {problem.batch, problem.height.output, problem.width.output, problem.channels};
 }
 
+Part WholeInput(const Problem& problem) {
+  const auto& [dtype, batch, channels, height, width] = problem;
+  return {{0, batch}, {0, height.input}, {0, width.input}, {0, channels}};
+}
+
 }  // namespace tfops::pool

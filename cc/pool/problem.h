@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "cc/base/integer.h"
 #include "cc/conv/problem.h"
 
 namespace tfops::pool {
@@ -23,10 +24,21 @@ struct Problem {
   conv::Axis width;
 };
 
+// A box of a problem's input, or of its gradient, that a dense tensor holds. With these, a pooling
+// can do the work of a Pad before it, and of the Slice behind its gradient.
+struct Part {
+  Range images;
+  Range rows;
+  Range columns;
+  Range channels;
+};
+
 // The input of the result has elements, and no window lies wholly in the padding.
 Result<Problem> MakeProblem(const Shape& input, const Attributes& attributes, DType dtype);
 
 Shape OutputShape(const Problem& problem);
+
+Part WholeInput(const Problem& problem);
 
 }  // namespace tfops::pool
 

@@ -114,3 +114,47 @@ class OtherPoolingTest(TestCase):
             "nothing",
         )
         self.assertSameOutcome(lambda: function(tf.ones(shape), tf.constant(sizes)))
+
+
+def padded(pool, zeros=((0, 0), (1, 2), (3, 0), (0, 0)), padding="VALID"):
+    return lambda x: pool(tf.pad(x, zeros), 3, 2, padding)
+
+
+@parameterized.parameters(tf.nn.max_pool2d, tf.nn.avg_pool2d)
+class PaddedPoolingTest(TestCase):
+    def test_the_pad_and_its_slice_are_taken_in(self, pool):
+        for shapes, dtype in ("known", "float32"), ("batch", "float32"), ("rank", "bfloat16"):
+            function = with_gradients(padded(pool))
+            x = self.integers([2, 37, 9, 19], dtype)  # Some tie with the zeros, and some lose.
+            step = beside_a_convolution(function, shapes)
+            self.run_enabled(step, x)  # Folding the constants runs a Slice too.
+            actual, counts = self.run_enabled(step, x)
+            for ours, exact in zip(actual, function(tf.cast(x, "float64")), strict=True):
+                self.assertWithinBound(ours, exact)
+            self.assertEmpty([op for op in counts if op.endswith(("Pad", "Slice"))])
+
+    def test_near_misses(self, pool):
+        def read_twice(x):
+            x = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])
+            return pool(x, 3, 2, "VALID") * tf.reduce_mean(x)
+
+        channels = padded(pool, ((0, 0), (1, 1), (1, 1), (0, 2)))
+        for function in read_twice, channels, padded(pool, padding="SAME"):
+            self.compare(beside_a_convolution(with_gradients(function)), self.normal([2, 8, 9, 5]))
+
+    def test_empty_inputs(self, pool):
+        function = beside_a_convolution(with_gradients(padded(pool)), "rank")
+        for shape, pooled in ([0, 6, 6, 2], [0, 4, 4, 2]), ([2, 0, 6, 2], [2, 1, 4, 2]):
+            (y, dx), _ = self.run_enabled(function, tf.ones(shape))
+            self.assertAllEqual(y, np.zeros(pooled))
+            self.assertEqual(dx.shape, shape)
+
+    def test_any_slice_of_the_gradient(self, pool):
+        def function(x, begin, size):
+            gradient = with_gradients(lambda x: pool(x, 3, 2, "VALID"))(x)[1]
+            return tf.slice(gradient, begin, size)
+
+        step, x = beside_a_convolution(function), self.normal([3, 8, 9, 20])
+        begin = tf.constant([1, 2, 0, 3])
+        for size in [1, -1, 4, 17], [2, 0, 9, 1], [3, 1, 1, 1], [1, 1, -2, 1]:
+            self.assertSameOutcome(lambda size=size: step(x, begin, tf.constant(size)))

@@ -103,11 +103,11 @@ bool Rewrite(Editor& editor) {
   if (has_layers && editor.is_enabled()) apply({ChainLayers});
   if (has_layers) {
     apply({AdoptOwnConvolutions, TakeAveragesFirst, ShortenNormalizations, SplitCompositions,
-           FusePointwise, SwapDenseProducts, SwapCopies, SwapOtherPooling});
+           FusePointwise, SwapDenseProducts, SwapOtherPooling});
   }
   if (editor.is_enabled()) apply({SwapMovement});
   if (has_layers || editor.is_enabled()) apply({SwapMaxPoolGradients});
-  if (has_layers) apply({RunOneByOne});
+  if (has_layers) apply({SwapCopies, RunOneByOne});
   const bool added_nodes = editor.graph().num_node_ids() != ids;
   if (added_nodes) tf::FixupSourceAndSinkEdges(&editor.graph());
   return RewriteBodies(editor) || added_nodes;

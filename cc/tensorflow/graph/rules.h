@@ -20,7 +20,7 @@ void SwapConvolutions(Editor& editor);
 // Makes one op of each run of layers whose weights the graph does not train.
 void ChainLayers(Editor& editor);
 
-// Lets the convolutions of tfops's own layers take in their padding, and follow the next rule.
+// Lets the convolutions of tfops's own layers take in a Pad, and be moved by TakeAveragesFirst.
 void AdoptOwnConvolutions(Editor& editor);
 
 // Moves an average pooling in front of the 1 x 1 convolution that it follows, in all three passes.
@@ -39,17 +39,17 @@ void FusePointwise(Editor& editor);
 // swapped only with oneDNN off, and then the plain product too.
 void SwapDenseProducts(Editor& editor);
 
-// Slices, padding and concatenations of floats.
-void SwapCopies(Editor& editor);
-
-// Max and average pooling, and the gradient of the latter.
+// Max and average pooling, with a Pad before it, and the latter's gradient, with a Slice behind it.
 void SwapOtherPooling(Editor& editor);
 
 // Gathers, and transposes that convert a layout.
 void SwapMovement(Editor& editor);
 
-// Stock is so slow at these that they pay in any graph.
+// These take in both neighbours too. Stock is so slow at them that they pay in any graph.
 void SwapMaxPoolGradients(Editor& editor);
+
+// Swaps each Slice, Pad and ConcatV2 of floats that no other rule has taken in.
+void SwapCopies(Editor& editor);
 
 // Keeps the ops of a training step on one thread, where each can fill the machine by itself.
 void RunOneByOne(Editor& editor);

@@ -1,9 +1,11 @@
 // Slice, Pad and ConcatV2, on the inputs of the stock ops. They use the threads better, and their
 // results come from the heap that keeps its pages.
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "cc/layout/boxes.h"
+#include "cc/tensorflow/swapped/slice.h"
 #include "cc/tensorflow/swapped/stock_kernel.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 
@@ -28,7 +30,8 @@ TFOPS_REGISTER_COPY_OP("_TfopsConcatV2")
     .Input("axis: Tindex")
     .Attr("N: int");
 
-// Threads share out rows, and each is a call of memcpy.
+// Threads share out rows, so there must be several. Each is a call of memcpy, which is slow for
+// less than a cache line.
 bool SuitsRows(const Shape& output, size_t axis, int64_t element_bytes) {
   constexpr int64_t kLeastRows = 16;
   return CheckShape("output", output).ok() && ElementsIn(output, 0, axis) >= kLeastRows &&
@@ -36,22 +39,11 @@ bool SuitsRows(const Shape& output, size_t axis, int64_t element_bytes) {
 }
 
 // These two give nothing for a call that is not valid.
-std::optional<layout::Crop> ReadSlice(tf::OpKernelContext* context, layout::Crop crop) {
-  const tf::TensorShape vector({static_cast<int64_t>(crop.input.size())});
-  if (context->input(1).shape() != vector || context->input(2).shape() != vector)
-    return std::nullopt;
-  crop.origin = IntegersOf(context->input(1));
-  crop.output = IntegersOf(context->input(2));
-  for (size_t i = 0; i < crop.input.size(); ++i) {
-    if (crop.origin[i] < 0) return std::nullopt;
-    const int64_t rest = crop.input[i] - crop.origin[i];
-    if (crop.output[i] == -1) crop.output[i] = rest;
-    if (crop.output[i] < 0 || crop.output[i] > rest) return std::nullopt;
-  }
-  return crop;
+std::optional<layout::Crop> CropOfSlice(tf::OpKernelContext* context, layout::Crop crop) {
+  return ReadSlice(context->input(1), context->input(2), std::move(crop));
 }
 
-std::optional<layout::Crop> ReadPad(tf::OpKernelContext* context, layout::Crop crop) {
+std::optional<layout::Crop> CropOfPad(tf::OpKernelContext* context, layout::Crop crop) {
   const tf::TensorShape pairs({static_cast<int64_t>(crop.input.size()), 2});
   if (context->input(1).shape() != pairs) return std::nullopt;
   const Shape borders = IntegersOf(context->input(1));
@@ -130,8 +122,8 @@ class SwappedConcat final : public tf::OpKernel {
   StockKernel stock_;
 };
 
-REGISTER_KERNEL_BUILDER(Name("_TfopsSlice").Device(tf::DEVICE_CPU), SwappedCrop<ReadSlice>);
-REGISTER_KERNEL_BUILDER(Name("_TfopsPad").Device(tf::DEVICE_CPU), SwappedCrop<ReadPad>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsSlice").Device(tf::DEVICE_CPU), SwappedCrop<CropOfSlice>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsPad").Device(tf::DEVICE_CPU), SwappedCrop<CropOfPad>);
 REGISTER_KERNEL_BUILDER(Name("_TfopsConcatV2").Device(tf::DEVICE_CPU), SwappedConcat);
 
 }  // namespace
