@@ -40,7 +40,8 @@ void Copy(const Crop& crop, const void* input, void* output, Executor& executor)
     }
     return source;
   };
-  // As when only the channels are cut. Their short rows would take longer to find than to copy.
+  // If only the channels are cut, each row comes from the input row of the same number. Such rows
+  // are short, and would take longer to look up than to copy.
   const bool keeps_rows =
       std::equal(crop.input.data(), crop.input.data() + axis, crop.output.data()) &&
       std::all_of(crop.origin.data(), crop.origin.data() + axis,

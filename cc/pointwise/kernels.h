@@ -135,7 +135,7 @@ struct Code {
   Link* links;  // Room for one for each instruction.
 };
 
-// Points beyond a multiple of this take several times as long.
+// A block should have a multiple of this many points, since the rest go one vector at a time.
 inline constexpr int64_t kWavePoints = 64;
 
 struct Kernels {

@@ -132,8 +132,8 @@ constexpr bool Exists(Kind kind, int variant) {
   return variant == 0;
 }
 
-// Between two reads of a tensor the instructions take too long for the hardware to fetch far
-// enough.
+// A load prefetches this far ahead. The hardware's own prefetching falls behind, because many
+// instructions run between two reads of a tensor.
 constexpr int64_t kAheadPoints = 512;
 
 // Neighbouring points: a vector for each of kIndex. Unless kWhole, it has only `lanes` points.

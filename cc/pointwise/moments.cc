@@ -9,7 +9,7 @@
 namespace tfops::pointwise {
 namespace {
 
-// Fewer would leave much of a vector idle.
+// The one-pass kernel has a channel in each lane, so fewer would leave much of a vector idle.
 constexpr int64_t kLeastChannels = 16;
 
 constexpr int64_t kTaskElements = 32 * kKiB;  // Less does not pay for waking a thread.

@@ -12,7 +12,8 @@
 namespace tfops::graph {
 namespace {
 
-// Of a variable that the function is called with. Grappler folds constants by the same attribute.
+// The shape of the variable that `node` reads, if the function is called with it. Grappler trusts
+// the same attribute when it folds constants.
 std::optional<Shape> VariableShape(const Node* node) {
   if (node->type_string() == "Cast") node = InputOf(node, 0).node;
   if (node->type_string() != "ReadVariableOp") return std::nullopt;
@@ -63,7 +64,7 @@ Node* AddLike(Editor& editor, Node* origin, const Node* model, const std::string
   return editor.Add(origin, builder);
 }
 
-// The forward pass and the filter gradient share one.
+// Returns the average of `x`, and makes it only once for the forward pass and the filter gradient.
 Node* Average(Editor& editor, Node* origin, const Node* pool, const Value& x) {
   const auto is_alike = [pool](const Node* other) {
     for (const char* name : {"ksize", "strides", "padding", "data_format"}) {

@@ -12,7 +12,7 @@
 namespace tfops::graph {
 namespace {
 
-// With more, a small layer leaves some idle, which its two gradients can use side by side.
+// One pass of a small layer cannot fill more cores, so there its gradients should run side by side.
 constexpr int kMostCores = 4;
 
 bool TrainsOnTfops(const tf::Graph& graph) {
