@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cc/conv/cpu/exchange.h"
+#include "cc/conv/cpu/gemm/deep.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
 #include "cc/conv/cpu/gemm/thin.h"
 #include "cc/conv/cpu/reshape.h"
@@ -147,6 +148,19 @@ TEST(Conv, FewPixelsExchangeRolesWithTheFilter) {
         for (const simd::Isa isa : simd::SupportedIsas())
           EXPECT_TRUE(tester.Check(Algorithm::kAuto, isa, {1, 7}));
       });
+    }
+  }
+}
+
+TEST(Conv, DeepForwardPasses) {
+  for (const Layer& layer : {Layer{1, {1}, {1}, 2048, 16}, Layer{5, {3, 2}, {3, 2}, 701, 37},
+                             Layer{7, {3, 3}, {1, 1}, 2100, 100}}) {
+    const Problem problem = *layer.ToProblem();
+    ASSERT_TRUE(RunsDeep(FlattenPointwise(FoldWindows(problem, kMiB)), Pass::kForward, {}));
+    for (const Data data : {Data::kIntegers, Data::kNormal}) {
+      const PassTester<float> tester(problem, Pass::kForward, data);
+      for (const simd::Isa isa : simd::SupportedIsas())
+        EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, kThreadCounts));
     }
   }
 }

@@ -109,17 +109,24 @@ class ThinReducer final : public Reducer<float> {
 
 }  // namespace
 
+bool IsPlainProduct(const Problem& problem) {
+  return problem.dtype == DType::kFloat32 && problem.layout == Layout::kChannelsLast &&
+         problem.groups == 1 && problem.IsPointwise() &&
+         problem.batch * problem.input_pixels() == problem.axes[2].output;
+}
+
+bool IsLone(const Use& use) {
+  return use.filter == FilterUse::kOnce && !use.input_port && !use.result_port && !use.accumulates;
+}
+
 bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
   const int64_t pixels = problem.axes[2].output;
-  const bool is_plain = problem.dtype == DType::kFloat32 &&
-                        problem.layout == Layout::kChannelsLast && problem.groups == 1 &&
-                        problem.IsPointwise() && problem.batch * problem.input_pixels() == pixels;
-  // With fewer channels than the widest vector has, other methods fill their lanes better.
-  constexpr int64_t kLeastChannels = 16;
   // The filter, or the sums of its gradient, must stay in L2.
   constexpr int64_t kMostWeights = 64 * kKiB;
   const int64_t few = std::min(problem.group_inputs, problem.group_outputs);
-  if (!is_plain || few < kLeastChannels || problem.filter_elements() > kMostWeights) return false;
+  if (!IsPlainProduct(problem) || few < kLeastThinChannels ||
+      problem.filter_elements() > kMostWeights)
+    return false;
 
   constexpr int64_t kMostUnpackedChannels = 96;  // With more, strips pay for their packing.
   if (pass == Pass::kFilterGradient)
@@ -130,10 +137,7 @@ bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
   constexpr int64_t kMostVectors = 4;
   constexpr int64_t kLeastPixels = 2 * kKiB;
   // A kept filter may be shared with problems that are not thin.
-  const Use& use = machine.use;
-  const bool is_lone =
-      use.filter == FilterUse::kOnce && !use.input_port && !use.result_port && !use.accumulates;
-  return is_lone && few <= kMostVectors * VectorLanes(problem, machine.isa) &&
+  return IsLone(machine.use) && few <= kMostVectors * VectorLanes(problem, machine.isa) &&
          pixels >= kLeastPixels;
 }
 

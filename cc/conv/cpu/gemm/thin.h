@@ -8,6 +8,15 @@
 
 namespace tfops::conv {
 
+// With fewer channels than the widest vector has, other methods fill their lanes better.
+inline constexpr int64_t kLeastThinChannels = 16;
+
+// Whether the tensors are float32 matrices as they lie, with a row for each pixel.
+bool IsPlainProduct(const Problem& problem);
+
+// Whether a plan will run by itself, on a filter that nobody keeps packed.
+bool IsLone(const Use& use);
+
 // Whether the layer is such a one, and these kernels are the faster for the pass. They take a
 // problem as FlattenPointwise leaves it, in float32 and channels last.
 bool RunsThin(const Problem& problem, Pass pass, const Machine& machine);
