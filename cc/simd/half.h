@@ -123,8 +123,9 @@ TFOPS_INLINE void StoreSome(Vec<Accumulator<Storage>> v, Storage* to, int64_t co
     Storage lanes[kLanes<float>];
     Store(v, lanes);
 #ifdef TFOPS_ISA_AVX512
-    _mm256_mask_storeu_epi16(to, static_cast<__mmask16>((1u << count) - 1),
-                             _mm256_loadu_epi16(lanes));
+    __m256i bits;
+    std::memcpy(&bits, lanes, sizeof(bits));
+    _mm256_mask_storeu_epi16(to, static_cast<__mmask16>((1u << count) - 1), bits);
 #else
     for (int64_t lane = 0; lane < count; ++lane) to[lane] = lanes[lane];
 #endif

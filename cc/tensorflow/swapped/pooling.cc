@@ -57,7 +57,7 @@ class PoolKernel : public tf::OpKernel {
     if (stock_.exists() || input.size() != 4) return pool::MakeProblem(input, attributes_, dtype);
     const Shape padded = {std::max<int64_t>(input[0], 1), zeros_[0] + input[1] + zeros_[1],
                           zeros_[2] + input[2] + zeros_[3], std::max<int64_t>(input[3], 1)};
-    const Result<pool::Problem> some = pool::MakeProblem(padded, attributes_, dtype);
+    Result<pool::Problem> some = pool::MakeProblem(padded, attributes_, dtype);
     if (!some.ok()) return some;
     return pool::Problem{dtype, input[0], input[3], some->height, some->width};
   }
