@@ -17,11 +17,17 @@ namespace {
 // channels-first narrow, so that a bundle holds long stretches of each plane.
 constexpr int64_t kBlockChannels = 512;
 constexpr int64_t kBlockPlanes = 32;
+// But every tile reads the block's whole filter, so a large one is cut to stay in L1. A strided
+// layer is not, since it waits on memory.
+constexpr int64_t kCachedWeights = 9 * kBlockChannels;
+constexpr int64_t kLeastBlockChannels = 64;
 // What a few cores can expect to keep of a shared level 3 cache. Prefetching from it only costs.
 constexpr int64_t kCachedBytes = 4 * kMiB;
 
 int64_t GroupsPerBlock(const Problem& problem) {
-  const int64_t channels = problem.layout == Layout::kChannelsLast ? kBlockChannels : kBlockPlanes;
+  int64_t channels = problem.layout == Layout::kChannelsLast ? kBlockChannels : kBlockPlanes;
+  if (problem.axes[2].stride == 1)
+    channels = std::min(channels, std::max(kCachedWeights / problem.taps(), kLeastBlockChannels));
   const int64_t turns = problem.group_inputs;
   const int64_t most =
       std::min(channels / turns, kMostWindowElements / (problem.taps() * turns * turns));
@@ -209,6 +215,11 @@ class DepthwiseReducer final : public Reducer<float> {
     const Range groups = task.block.groups;
     std::array<float, kBlockChannels> weights;
     for (int64_t tap = 0; tap < Volume(phase.taps()); ++tap) {
+      if (slider_.turns() == 1) {
+        filter.WriteAcrossGroups(sums + tap * slider_.pitch(), 0, tap, groups, 0,
+                                 task.block.targets);
+        continue;
+      }
       for (int64_t source = 0; source < slider_.turns(); ++source) {
         slider_.ForEachWeight(phase.axes[2].taps, tap, source, groups.size(),
                               [&](int64_t from, int64_t to) { weights[to] = sums[from]; });

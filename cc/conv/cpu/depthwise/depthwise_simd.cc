@@ -187,17 +187,6 @@ TFOPS_INLINE void WithKernel(const Slide& slide, Visit visit) {
   });
 }
 
-// Fetches a line for each of `count` pixels; the calls for all channels together cover them. Pixels
-// that lie end to end go in order of address, which memory serves faster than a channel at a time.
-TFOPS_INLINE void PrefetchShare(const float* first, int64_t count, int64_t pitch, int64_t channel,
-                                int64_t channels) {
-  if (pitch == channels) {
-    PrefetchColumn(first + channel * count, kCacheLineBytes / kSizeOf<float>, count);
-  } else {
-    PrefetchColumn(first + channel, pitch, count);
-  }
-}
-
 // Channels run innermost, so that memory is walked nearly in order. That is still too irregular for
 // the hardware's prefetcher, so each tile fetches what the next one will be the first to touch.
 template <typename Visit>

@@ -24,6 +24,17 @@ TFOPS_INLINE bool HasWholeTiles(const conv::Slide& s) {
          s.margin <= s.taps / 2 && reach - s.margin - s.source_width <= s.taps / 2;
 }
 
+// Fetches a line for each of `count` pixels; the calls for all channels together cover them. Pixels
+// that lie end to end go in order of address, which memory serves faster than a channel at a time.
+TFOPS_INLINE void PrefetchShare(const float* first, int64_t count, int64_t pitch, int64_t channel,
+                                int64_t channels) {
+  if (pitch == channels) {
+    PrefetchColumn(first + channel * count, kCacheLineBytes / kSizeOf<float>, count);
+  } else {
+    PrefetchColumn(first + channel, pitch, count);
+  }
+}
+
 // All the channels of kPixels pixels from `first` on, so that memory is walked nearly in order.
 template <int kTaps, int kStride, int kPixels>
 [[gnu::noinline]] void CorrelateWholeTile(const conv::Slide& slide, int64_t first,
@@ -35,28 +46,20 @@ template <int kTaps, int kStride, int kPixels>
   const int64_t first_column = first * kStride - s.margin;
   const Range inside = Overlap(first_column, kReach, s.source_width);
   const conv::RowPair* const end = s.pairs + s.pair_count;
-  const bool fetches = s.from_memory && s.source_pitch == s.channels;
   target += first * s.target_pitch;
 
   for (int64_t channel = 0; channel < s.channels; channel += kLanes<float>) {
     // Each vector fetches its share of what the next tile will be the first to touch.
-    const auto fetch = [channel](const float* next_tile,
-                                 int pixels) __attribute__((always_inline)) {
-      TFOPS_UNROLL
-      for (int i = 0; i < pixels * kLanes<float>; i += kCacheLineBytes / kSizeOf<float>)
-        PrefetchLine(next_tile + channel * pixels + i);
-    };
-    if (fetches) {
+    if (s.from_memory && channel * kSizeOf<float> % kCacheLineBytes == 0) {
+      const auto fetch = [&](const float* first, int pixels, int64_t pitch)
+                             __attribute__((always_inline)) {
+                               PrefetchShare(first, pixels, pitch, channel, s.channels);
+                             };
       const int64_t ahead = (first_column + kReach) * s.source_pitch;
-      fetch(end[-1].source + ahead, kPixels * kStride);
-      if (kStride > 1 && s.pair_count > 1) fetch(end[-2].source + ahead, kPixels * kStride);
-      const float* next = target + kPixels * s.target_pitch;
-      if (s.target_pitch == s.channels) {
-        fetch(next, kPixels);
-      } else if (channel * kSizeOf<float> % kCacheLineBytes == 0) {
-        // The pixels have gaps, as in a phase of a strided input gradient.
-        PrefetchColumn(next + channel, s.target_pitch, kPixels);
-      }
+      fetch(end[-1].source + ahead, kPixels * kStride, s.source_pitch);
+      if (kStride > 1 && s.pair_count > 1)
+        fetch(end[-2].source + ahead, kPixels * kStride, s.source_pitch);
+      fetch(target + kPixels * s.target_pitch, kPixels, s.target_pitch);
     }
 
     V sums[1][kPixels];
