@@ -118,10 +118,11 @@ struct StripCase {
         added(taps * tap_rows * columns),
         c(taps * tap_rows * columns),
         strips(kernels.strip_elements(taps * tap_rows)),
-        a_terms(taps * kernels.most_depth),
+        a_terms(taps * kernels.most_depth + kStripTermsAhead),
         b_terms(depth + kStripTermsAhead),
         product{taps,          tap_rows, width,   depth,    a_terms.data(), b_terms.data(),
                 strips.data(), nullptr,  columns, c.data(), columns,        &lookahead} {
+    std::fill(a_terms.begin(), a_terms.end(), a.data());
     for (int64_t k = 0; k < depth; ++k) {
       for (int64_t tap = 0; tap < taps; ++tap)
         a_terms[tap * kernels.most_depth + k] = a.data() + (tap * depth + k) * tap_rows;

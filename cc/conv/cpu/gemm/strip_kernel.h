@@ -24,8 +24,8 @@ struct StripProduct {
   int64_t tap_rows;
   int64_t width;  // In vectors, so in strips of B.
   int64_t depth;
-  // Where each term's channels lie. In `a`, each tap has `most_depth` entries. `b` has
-  // kStripTermsAhead more than `depth`, which are only prefetched.
+  // Where each term's channels lie. In `a`, each tap has `most_depth` entries. In both lists,
+  // kStripTermsAhead more entries follow the last term, and are only prefetched.
   const float* const* a;
   const float* const* b;
   float* strips;       // Room for StripKernels::strip_elements.

@@ -83,7 +83,10 @@ class StripReducer final : public Reducer<float> {
                             buffers.pitch,
                             task.lookahead};
 
-    std::fill_n(b, kernels_.most_depth + kStripTermsAhead, sums);  // Harmless to prefetch.
+    if (first) {  // Entries past the last term must be harmless to prefetch.
+      std::fill_n(a, taps_ * kernels_.most_depth + kStripTermsAhead, sums);
+      std::fill_n(b, kernels_.most_depth + kStripTermsAhead, sums);
+    }
 
     int64_t terms = 0;
     for (const BoxPatch<const float>& box : boxes) terms += Volume(box.target.size);
@@ -128,7 +131,7 @@ class StripReducer final : public Reducer<float> {
         : pitch(PaddedPitch<float>(RoundUp(most.targets, kStagingSlack))),
           sums(layout.Reserve<float>(self.Rows(most.sources) * pitch)),
           strips(layout.Reserve<float>(self.kernels_.strip_elements(self.Rows(most.sources)))),
-          a(layout.Reserve<const float*>(self.taps_ * self.kernels_.most_depth)),
+          a(layout.Reserve<const float*>(self.taps_ * self.kernels_.most_depth + kStripTermsAhead)),
           b(layout.Reserve<const float*>(self.kernels_.most_depth + kStripTermsAhead)) {}
 
     WorkspaceLayout layout;

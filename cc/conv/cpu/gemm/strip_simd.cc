@@ -23,6 +23,10 @@ constexpr int64_t kMostDepth = kVectorBytes == 64 ? 128 : 208;
 // With a line between them, the strips that a term is packed into fall in different cache sets.
 constexpr int64_t kStripPitch = kMostDepth * kWidth + kLineFloats;
 
+// The terms of A are often a multiple of 4 KiB apart, and so share the 8 lines of one set of L1.
+constexpr int64_t kAheadInA = 7;
+static_assert(kAheadInA <= kStripTermsAhead);
+
 // Prefetching these vectors of a row fetches all of its lines.
 constexpr bool IsFetched(int vector, int vectors) {
   return vector * kWidth % kLineFloats == 0 || vector == vectors - 1;
@@ -70,7 +74,11 @@ template <int kVectors, From kA, bool kPacksB>
         const float* a_from = kInTensor ? *a_terms++ + channel : a;
         const float* b_from = kPacksB ? *b_terms++ + column : b;
         if constexpr (kA == From::kTensorToStrips) {
-          PrefetchLine(a_from + 2 * kLineFloats);  // For a later tile.
+          // A later term and its place in the strip are wanted in L1, and a later tile's part in
+          // L2.
+          __builtin_prefetch(a_terms[kAheadInA - 1] + channel);
+          __builtin_prefetch(a + kAheadInA * kWidth);
+          PrefetchLine(a_from + 2 * kLineFloats);
           TFOPS_UNROLL
           for (int m = 0; m < kRows; m += kWidth)
             Store(Load(a_from + m), a + m / kWidth * kStripPitch);
