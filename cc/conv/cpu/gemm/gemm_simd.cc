@@ -32,15 +32,21 @@ constexpr bool IsUnrolled(int rows, int vectors) {
 }
 
 // Fetches a panel's worth of B, a little in each unrolled step of the product with an earlier one.
-// With very few tiles it skips lines, or stands still. B is then read almost without a pause, which
-// the hardware's prefetcher follows well. The address is an integer, since it may run past the
-// filter's end.
+// With under kUnroll tiles it skips lines. B is then read almost without a pause, which the
+// hardware's prefetcher follows well. The address is an integer, since it may run past the filter's
+// end.
 struct Stream {
   uintptr_t address;
   int64_t step;
 
+  // Fetches as much as one row of a panel.
+  template <int kVectors>
   TFOPS_INLINE void Step() {
-    PrefetchLine(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+    const auto* first =
+        reinterpret_cast<const char*>(address);  // NOLINT(performance-no-int-to-ptr)
+    TFOPS_UNROLL
+    for (int line = 0; line == 0 || line < kVectors * kVectorBytes / kCacheLineBytes; ++line)
+      PrefetchLine(first + line * kCacheLineBytes);
     address += step;
   }
 };
@@ -133,7 +139,7 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
         g.lookahead->Take(count).Fetch();
         left -= count;
         for (; IsUnrolled<T>(kRows, kVectors) && count >= kUnroll; count -= kUnroll) {
-          stream.Step();
+          stream.Step<kVectors>();
           add_terms(kUnroll);
         }
 #pragma GCC unroll 1
@@ -145,7 +151,7 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
       int64_t fetched = 0;
       do {
         if (kFetchesSlowly && fetched < kRows) fetch_row(fetched++);
-        stream.Step();
+        stream.Step<kVectors>();
         add_terms(kUnroll);
       } while (b != plain_end);
     } else {

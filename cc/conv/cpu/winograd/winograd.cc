@@ -42,13 +42,20 @@ ClippedSquare<T> SquareAt(const Patch<T>& patch, const Point& at, int64_t step, 
 // A stack of transformed tiles or filters: a matrix for each position.
 template <typename T>
 struct Matrices {
+  Matrices() = default;
   Matrices(WorkspaceLayout& layout, int64_t positions, int64_t rows, int64_t columns)
       : row_pitch(RoundUp(columns, kStagingSlack)),
         position_pitch(PaddedPitch<T>(rows * row_pitch)),
         slot(layout.Reserve<T>(positions * position_pitch + kStagingSlack)) {}
 
-  int64_t row_pitch;
-  int64_t position_pitch;
+  // Lays smaller matrices out in the same slot.
+  void Shrink(int64_t rows, int64_t columns) {
+    row_pitch = RoundUp(columns, kStagingSlack);
+    position_pitch = PaddedPitch<T>(rows * row_pitch);
+  }
+
+  int64_t row_pitch = 0;
+  int64_t position_pitch = 0;
   Slot<T> slot;
 };
 
@@ -177,7 +184,7 @@ class WinogradCorrelator final : public Correlator<T> {
     gemm.stretches = &terms;
     gemm.stretch_count = 1;
     gemm.lookahead = &task.lookahead;
-    gemm.streams = kept_;
+    gemm.streams = task.unpacked == nullptr;
     gemm.b_step = gemm.panel_width = panel_;
     gemm.b_pitch = slice_ * panel_;
     for (int64_t first = block.targets.begin; first < block.targets.end; first += chunk_) {
@@ -211,19 +218,29 @@ class WinogradCorrelator final : public Correlator<T> {
   struct Buffers {
     Buffers(const WinogradCorrelator& self, const Bundles& bundles)
         : tiles(bundles.target_pixels() / (self.transforms_.outputs * self.transforms_.outputs)),
-          inputs(layout,
-                 self.transforms_.positions() * CeilDiv(self.channels_.sources, self.slice_), tiles,
-                 self.groups_ * self.slice_),
-          products(layout, self.transforms_.positions(), tiles, self.groups_ * self.chunk_),
           a(layout.Reserve<const T*>(tiles)),
-          c(layout.Reserve<T*>(tiles)) {}
+          c(layout.Reserve<T*>(tiles)) {
+      const int64_t positions = self.transforms_.positions();
+      const int64_t slices = CeilDiv(self.channels_.sources, self.slice_);
+      const int64_t sources = self.groups_ * self.slice_;
+      const int64_t targets = self.groups_ * self.chunk_;
+      if (slices == 1 && self.chunk_ >= self.channels_.targets) {
+        // Inputs are then read only once, so each position's products overwrite the inputs of the
+        // one before. That halves what L2 has to hold, and the stores find their lines in L1.
+        products = inputs = Matrices<T>(layout, positions + 1, tiles, std::max(sources, targets));
+        inputs.slot.offset += inputs.position_pitch * kSizeOf<T>;
+      } else {
+        inputs = Matrices<T>(layout, positions * slices, tiles, sources);
+        products = Matrices<T>(layout, positions, tiles, targets);
+      }
+    }
 
     WorkspaceLayout layout;
     int64_t tiles;
-    Matrices<T> inputs;
-    Matrices<T> products;
     Slot<const T*> a;
     Slot<T*> c;
+    Matrices<T> inputs;
+    Matrices<T> products;
   };
 
   const Cut& cut() const {
@@ -298,16 +315,18 @@ class WinogradReducer final : public Reducer<T> {
     return Buffers(transforms_, bundles, most).layout.bytes();
   }
 
+  // A bundle is transformed now, and multiplied in the next call, which for the last is WriteSums.
   void Accumulate(const ReductionTask& task, const BoxPatches<const T>& boxes,
                   bool first) const override {
     const Block& block = task.block;
     const Buffers buffers(transforms_, task.bundles, task.most);
+    if (!first) {
+      Multiply(task, buffers, {0, block.sources.size()}, {0, block.targets.size()}, buffers.sums);
+    }
+
     T* inputs = buffers.inputs.slot.In(task.scratch);
     T* gradients = buffers.gradients.slot.In(task.scratch);
-    const T** a = buffers.a.In(task.scratch);
-    T** c = buffers.c.In(task.scratch);
-
-    int64_t tiles = 0;
+    int32_t tiles = 0;
     for (const BoxPatch<const T>& box : boxes) {
       ForEachTile(box.target.size, transforms_.outputs, [&](const Point& at) {
         transforms_.from_input(
@@ -321,63 +340,46 @@ class WinogradReducer final : public Reducer<T> {
         ++tiles;
       });
     }
-    for (int64_t source = 0; source < block.sources.size(); ++source) {
-      a[source] = inputs + source;
-      c[source] = buffers.sums.slot.In(task.scratch) + source * buffers.sums.row_pitch;
-    }
-
-    Gemm<T> gemm;
-    gemm.rows = block.sources.size();
-    gemm.columns = block.targets.size();
-    gemm.a = a;
-    gemm.c = c;
-    const Stretch terms = {0, static_cast<int32_t>(tiles)};
-    gemm.stretches = &terms;
-    gemm.stretch_count = 1;
-    gemm.a_step = buffers.inputs.row_pitch;
-    gemm.b_step = buffers.gradients.row_pitch;
-    gemm.lookahead = task.lookahead;
-    gemm.b_pitch = gemm.panel_width = ChoosePanelWidth(kernels_, gemm.columns);
-    gemm.accumulate = !first;
-    for (int64_t position = 0; position < transforms_.positions(); ++position) {
-      for (int64_t group = 0; group < block.groups.size(); ++group) {
-        gemm.a_offset = position * buffers.inputs.position_pitch + group * channels_.sources;
-        gemm.c_offset = position * buffers.sums.position_pitch + group * channels_.targets;
-        gemm.b =
-            gradients + position * buffers.gradients.position_pitch + group * channels_.targets;
-        kernels_.multiply(gemm);
-      }
-    }
+    *buffers.pending.In(task.scratch) = {tiles, !first};
   }
 
+  // With few tiles, the sums outweigh their operands. They are then made a part at a time, and each
+  // part is transformed back while it is in the cache.
   void WriteSums(const ReductionTask& task, const FilterWriter<T>& filter) const override {
-    const Block& block = task.block;
     const Buffers buffers(transforms_, task.bundles, task.most);
-    const Matrices<T>& sums = buffers.sums;
-    const Matrices<T>& taps = buffers.taps;
-    const int64_t r = transforms_.taps;
-    for (int64_t first = 0; first < block.sources.size(); first += kRowsAtOnce) {
-      const int64_t rows = std::min(kRowsAtOnce, block.sources.size() - first);
-      for (int64_t row = 0; row < rows; ++row) {
-        transforms_.to_filter_gradient(sums.slot.In(task.scratch) + (first + row) * sums.row_pitch,
-                                       sums.position_pitch,
-                                       block.groups.size() * block.targets.size(),
-                                       {taps.slot.In(task.scratch) + row * taps.row_pitch,
-                                        r * taps.position_pitch, taps.position_pitch});
-      }
-      const Range sources = {block.sources.begin + first, block.sources.begin + first + rows};
-      for (int64_t tap = 0; tap < r * r; ++tap) {
-        const T* from = taps.slot.In(task.scratch) + tap * taps.position_pitch;
-        for (int64_t group = block.groups.begin; group < block.groups.end;
-             ++group, from += channels_.targets) {
-          filter.Write(from, taps.row_pitch, tap, group, sources, block.targets);
-        }
+    const Pending pending = *buffers.pending.In(task.scratch);
+    const int64_t sources = task.block.sources.size();
+    const int64_t targets = task.block.targets.size();
+    const bool in_parts = !pending.adds && pending.tiles <= kFewTiles;
+    const int64_t height = in_parts ? kPartSources : sources;
+    const int64_t width =
+        in_parts ? EvenPart(targets, kPartTargets, ChoosePanelWidth(kernels_, targets)) : targets;
+    // Rows of the whole sums would crowd into a few sets of the cache.
+    Matrices<T> sums = buffers.sums;
+    if (in_parts)
+      sums.Shrink(std::min(height, sources), task.block.groups.size() * std::min(width, targets));
+    for (int64_t column = 0; column < CeilDiv(targets, width); ++column) {
+      for (int64_t row = 0; row < CeilDiv(sources, height); ++row) {
+        const Range rows = PartOf(sources, height, row);
+        const Range columns = PartOf(targets, width, column);
+        if (pending.tiles > 0) Multiply(task, buffers, rows, columns, sums);
+        WriteTaps(task, buffers, rows, columns, sums, filter);
       }
     }
   }
 
  private:
   static constexpr int64_t kRowsAtOnce = 4;
+  // A part of the sums, and the gradients of this few tiles, each take up to 324 KiB in float32.
+  static constexpr int64_t kFewTiles = 16;
+  static constexpr int64_t kPartSources = 16;
+  static constexpr int64_t kPartTargets = 64;
+
+  // The bundle that has been transformed, and not yet multiplied.
+  struct Pending {
+    int32_t tiles;
+    bool adds;  // To the sums of earlier bundles.
+  };
 
   struct Buffers {
     Buffers(const WinogradTransforms<T>& transforms, const Bundles& bundles, const BlockSize& most)
@@ -387,7 +389,8 @@ class WinogradReducer final : public Reducer<T> {
           sums(layout, transforms.positions(), most.sources, most.groups * most.targets),
           taps(layout, transforms.taps * transforms.taps, kRowsAtOnce, most.groups * most.targets),
           a(layout.Reserve<const T*>(most.sources)),
-          c(layout.Reserve<T*>(most.sources)) {}
+          c(layout.Reserve<T*>(most.sources)),
+          pending(layout.Reserve<Pending>(1)) {}
 
     WorkspaceLayout layout;
     int64_t tiles;
@@ -397,7 +400,74 @@ class WinogradReducer final : public Reducer<T> {
     Matrices<T> taps;
     Slot<const T*> a;
     Slot<T*> c;
+    Slot<Pending> pending;
   };
+
+  // The pending bundle's sums for these of the block's sources and targets. They go to the first
+  // rows and columns of `sums`.
+  void Multiply(const ReductionTask& task, const Buffers& buffers, Range sources, Range targets,
+                const Matrices<T>& sums) const {
+    const Pending pending = *buffers.pending.In(task.scratch);
+    const T** a = buffers.a.In(task.scratch);
+    T** c = buffers.c.In(task.scratch);
+    for (int64_t row = 0; row < sources.size(); ++row) {
+      a[row] = buffers.inputs.slot.In(task.scratch) + sources.begin + row;
+      c[row] = sums.slot.In(task.scratch) + row * sums.row_pitch;
+    }
+    const T* gradients = buffers.gradients.slot.In(task.scratch) + targets.begin;
+
+    Lookahead idle;
+    Gemm<T> gemm;
+    gemm.rows = sources.size();
+    gemm.columns = targets.size();
+    gemm.a = a;
+    gemm.c = c;
+    const Stretch terms = {0, pending.tiles};
+    gemm.stretches = &terms;
+    gemm.stretch_count = 1;
+    gemm.a_step = buffers.inputs.row_pitch;
+    gemm.b_step = buffers.gradients.row_pitch;
+    gemm.lookahead = &idle;
+    gemm.streams = sources.size() == task.block.sources.size();
+    gemm.b_pitch = gemm.panel_width = ChoosePanelWidth(kernels_, gemm.columns);
+    gemm.accumulate = pending.adds;
+    for (int64_t position = 0; position < transforms_.positions(); ++position) {
+      for (int64_t group = 0; group < task.block.groups.size(); ++group) {
+        gemm.a_offset = position * buffers.inputs.position_pitch + group * channels_.sources;
+        gemm.c_offset = position * sums.position_pitch + group * channels_.targets;
+        gemm.b =
+            gradients + position * buffers.gradients.position_pitch + group * channels_.targets;
+        kernels_.multiply(gemm);
+      }
+    }
+  }
+
+  // Transforms what Multiply left for the same sources and targets.
+  void WriteTaps(const ReductionTask& task, const Buffers& buffers, Range sources, Range targets,
+                 const Matrices<T>& sums, const FilterWriter<T>& filter) const {
+    const Block& block = task.block;
+    const Matrices<T>& taps = buffers.taps;
+    const int64_t r = transforms_.taps;
+    const int64_t first_target = block.targets.begin + targets.begin;
+    for (int64_t first = 0; first < sources.size(); first += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, sources.size() - first);
+      for (int64_t row = 0; row < rows; ++row) {
+        transforms_.to_filter_gradient(sums.slot.In(task.scratch) + (first + row) * sums.row_pitch,
+                                       sums.position_pitch, block.groups.size() * targets.size(),
+                                       {taps.slot.In(task.scratch) + row * taps.row_pitch,
+                                        r * taps.position_pitch, taps.position_pitch});
+      }
+      const int64_t first_source = block.sources.begin + sources.begin + first;
+      for (int64_t tap = 0; tap < r * r; ++tap) {
+        const T* from = taps.slot.In(task.scratch) + tap * taps.position_pitch;
+        for (int64_t group = block.groups.begin; group < block.groups.end;
+             ++group, from += channels_.targets) {
+          filter.Write(from, taps.row_pitch, tap, group, {first_source, first_source + rows},
+                       {first_target, first_target + targets.size()});
+        }
+      }
+    }
+  }
 
   const GemmKernels<T>& kernels_;
   const WinogradTransforms<T>& transforms_;

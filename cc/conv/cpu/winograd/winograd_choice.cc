@@ -57,7 +57,9 @@ double VariantCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse u
   const double packing = problem.filter_elements() > 4 * kMiB ? 8 : 6;
   const int64_t tile_vectors =
       CeilDiv(problem.input_channels(), lanes) + CeilDiv(problem.output_channels(), lanes);
-  return Times(variant.positions(), WithFilter(1.1 * products + 5 * Times(tiles, tile_vectors),
+  // Products run slower than a long GEMM's, and more so if they are narrower than a vector.
+  const double slowdown = channels.targets < lanes ? 1.5 : 1.1;
+  return Times(variant.positions(), WithFilter(slowdown * products + 5 * Times(tiles, tile_vectors),
                                                filter_vectors, packing, use, isa));
 }
 

@@ -143,11 +143,13 @@ struct Line {
 
 // Applies `line` down each column of a square, then along each row, which it hands to `emit`. The
 // square outgrows the registers, so the outer loops stay rolled and pass it through L1.
-template <typename T, int kIn, int kOut, auto kLine, typename Emit>
+// `anticipate` may prefetch a little before each column.
+template <typename T, int kIn, int kOut, auto kLine, typename Anticipate, typename Emit>
 TFOPS_INLINE void Transform(const T* data, int64_t row_pitch, int64_t column_pitch, Range rows,
-                            Range columns, int64_t ahead, Emit emit) {
+                            Range columns, int64_t ahead, Anticipate anticipate, Emit emit) {
   Vec<T> half[kOut][kIn];
   for (int column = 0; column < kIn; ++column) {
+    anticipate(column);
     Vec<T> out[kOut] = {};
     if (column >= columns.begin && column < columns.end) {
       Vec<T> in[kIn];
@@ -179,10 +181,23 @@ TFOPS_INLINE void Transform(const T* data, int64_t row_pitch, int64_t column_pit
 
 template <typename T, int kIn, int kOut, auto kLine>
 TFOPS_INLINE void TransformSquare(ClippedSquare<const T> from, int64_t channels, Square<T> to) {
+  // Each store goes to a line of its own. Where those lie beyond L2, stores would wait for them one
+  // by one, but prefetches overlap.
+  const bool outgrows_cache = kOut * to.row_pitch * kSizeOf<T> > 512 * kKiB;
   for (int64_t c = 0; c < channels; c += kLanes<T>) {
+    const bool fetches = outgrows_cache && c * kSizeOf<T> % kCacheLineBytes == 0;
+    const auto anticipate = [&](int column) __attribute__((always_inline)) {
+      if (__builtin_expect(!fetches, 1)) return;
+      for (int row = column; row < kOut; row += kIn) {
+        const T* line = to.data + c + row * to.row_pitch;
+        TFOPS_OPAQUE(line);
+        TFOPS_UNROLL
+        for (int i = 0; i < kOut; ++i, line += to.column_pitch) __builtin_prefetch(line);
+      }
+    };
     Transform<T, kIn, kOut, kLine>(
         from.data + c, from.row_pitch, from.column_pitch, from.rows, from.columns, from.ahead,
-        [&](int row, Vec<T>(&out)[1][kOut]) {
+        anticipate, [&](int row, Vec<T>(&out)[1][kOut]) {
           TFOPS_UNROLL
           for (int i = 0; i < kOut; ++i) {
             Store(out[0][i], to.data + c + row * to.row_pitch + i * to.column_pitch);
@@ -227,8 +242,8 @@ void ToOutput(const T* from, int64_t pitch, int64_t channels, Epilogue<T> epilog
         lanes == kLanes<T> ? Store(out[0][i], pixel) : StoreFirst(out[0][i], pixel, lanes);
       }
     };
-    Transform<T, kN, kM, Line<T, kN>::template Collect<false, kM>>(from + c, kN * pitch, pitch,
-                                                                   {0, kN}, {0, kN}, 0, emit);
+    Transform<T, kN, kM, Line<T, kN>::template Collect<false, kM>>(
+        from + c, kN * pitch, pitch, {0, kN}, {0, kN}, 0, [](int) {}, emit);
   }
 }
 
