@@ -105,7 +105,13 @@ template <int kTaps, int kStride>
 void CorrelateWholeTiles(const conv::Slide& slide, const float* filter,
                          conv::Epilogue<float> epilogue, float* target) {
   const int64_t width = slide.target_width;
-  for (int64_t done = 0; done < width;) {
+  int64_t done = 0;
+  // A long filter is bound by its loads, which twice the pixels share better.
+  if constexpr (kRegisters == 32 && kTaps == kMostWholeTaps && kStride == 1) {
+    for (; done + 2 * kLongTile <= width; done += 2 * kLongTile)
+      CorrelateWholeTile<kTaps, kStride, 2 * kLongTile>(slide, done, filter, epilogue, target);
+  }
+  while (done < width) {
     const bool is_long = width - done > kShortTile && width >= kLongTile;
     done += is_long ? kLongTile : kShortTile;
     const int64_t end = done < width ? done : width;
