@@ -109,6 +109,15 @@ TEST(Conv, ManyBlocks) {
   }
 }
 
+// Products that overwrite narrower and wider inputs, and filter gradients of so few tiles that they
+// are summed in parts.
+TEST(Conv, WinogradReusesItsScratch) {
+  const std::vector<Layer> layers = {{1, {15, 16}, {3, 3}, 5, 29, 1, 1},
+                                     {1, {6, 5}, {3, 3}, 37, 70, 1, 1},
+                                     {2, {5, 5}, {5, 5}, 40, 48, 1, 2, 1, 2}};
+  for (const Layer& layer : layers) CheckAllMethods(*layer.ToProblem(), Data::kNormal, {1, 7});
+}
+
 // Long filters, few channels, filters as large as their input, and taps that meet only padding.
 TEST(Conv, UnusualLayers) {
   const std::vector<Layer> layers = {{2, {3000}, {251}, 1, 20},

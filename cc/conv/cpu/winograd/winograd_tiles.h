@@ -1,0 +1,63 @@
+// Where Winograd's tiles lie: in an image, and in scratch memory once they are transformed.
+#ifndef TFOPS_CC_CONV_CPU_WINOGRAD_WINOGRAD_TILES_H_
+#define TFOPS_CC_CONV_CPU_WINOGRAD_WINOGRAD_TILES_H_
+
+#include <cstdint>
+
+#include "cc/base/workspace.h"
+#include "cc/conv/cpu/driver/staging.h"
+#include "cc/conv/cpu/winograd/winograd_kernel.h"
+
+namespace tfops::conv {
+
+// Calls visit(first pixel) for each tile of m x m in a box.
+template <typename Visit>
+void ForEachTile(const Point& size, int64_t m, Visit visit) {
+  ForEachPoint({size[0], CeilDiv(size[1], m), CeilDiv(size[2], m)},
+               [&](const Point& tile) { visit(Point{tile[0], tile[1] * m, tile[2] * m}); });
+}
+
+// The square of `side` pixels that starts at `at`, counted from `margin` before the patch. Squares
+// are visited `step` apart, row by row.
+template <typename T>
+ClippedSquare<T> SquareAt(const Patch<T>& patch, const Point& at, int64_t step, int64_t side,
+                          const Point& margin = {}) {
+  const Point first = {at[0] - margin[0], at[1] - margin[1], at[2] - margin[2]};
+  const Range rows = Overlap(first[1], side, patch.size[1]);
+  const Range columns = Overlap(first[2], side, patch.size[2]);
+  if (Overlap(first[0], 1, patch.size[0]).size() * rows.size() * columns.size() == 0) {
+    return {{patch.data, 0, 0}, {}, {}};
+  }
+  T* data = patch.At({first[0], first[1] + rows.begin, first[2] + columns.begin});
+  const bool last = first[2] + side >= patch.size[2];
+  const int64_t ahead = last ? step * patch.pitch[1] - (first[2] + columns.begin) * patch.pitch[2]
+                             : step * patch.pitch[2];
+  return {{data, patch.pitch[1], patch.pitch[2]}, rows, columns, ahead};
+}
+
+// A stack of transformed tiles or filters: a matrix for each position.
+template <typename T>
+struct Matrices {
+  Matrices() = default;
+  Matrices(WorkspaceLayout& layout, int64_t positions, int64_t rows, int64_t columns)
+      : row_pitch(RoundUp(columns, kStagingSlack)),
+        position_pitch(PaddedPitch<T>(rows * row_pitch)),
+        slot(layout.Reserve<T>(positions * position_pitch + kStagingSlack)) {}
+
+  // Lays smaller matrices out in the same slot.
+  void Shrink(int64_t rows, int64_t columns) {
+    row_pitch = RoundUp(columns, kStagingSlack);
+    position_pitch = PaddedPitch<T>(rows * row_pitch);
+  }
+
+  int64_t row_pitch = 0;
+  int64_t position_pitch = 0;
+  Slot<T> slot;
+};
+
+// Narrow groups share a block of this many channels, so that the transforms have whole vectors.
+inline constexpr int64_t kWinogradBlockChannels = 64;
+
+}  // namespace tfops::conv
+
+#endif  // TFOPS_CC_CONV_CPU_WINOGRAD_WINOGRAD_TILES_H_
