@@ -44,9 +44,10 @@ struct Stream {
   TFOPS_INLINE void Step() {
     const auto* first =
         reinterpret_cast<const char*>(address);  // NOLINT(performance-no-int-to-ptr)
+    constexpr int64_t kWholeLines = kVectors * kVectorBytes / kCacheLineBytes;
+    PrefetchLine(first);
     TFOPS_UNROLL
-    for (int line = 0; line == 0 || line < kVectors * kVectorBytes / kCacheLineBytes; ++line)
-      PrefetchLine(first + line * kCacheLineBytes);
+    for (int64_t line = 1; line < kWholeLines; ++line) PrefetchLine(first + line * kCacheLineBytes);
     address += step;
   }
 };
