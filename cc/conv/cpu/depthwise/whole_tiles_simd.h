@@ -51,15 +51,14 @@ template <int kTaps, int kStride, int kPixels>
   for (int64_t channel = 0; channel < s.channels; channel += kLanes<float>) {
     // Each vector fetches its share of what the next tile will be the first to touch.
     if (s.from_memory && channel * kSizeOf<float> % kCacheLineBytes == 0) {
-      const auto fetch = [&](const float* first, int pixels, int64_t pitch)
-                             __attribute__((always_inline)) {
-                               PrefetchShare(first, pixels, pitch, channel, s.channels);
-                             };
       const int64_t ahead = (first_column + kReach) * s.source_pitch;
-      fetch(end[-1].source + ahead, kPixels * kStride, s.source_pitch);
-      if (kStride > 1 && s.pair_count > 1)
-        fetch(end[-2].source + ahead, kPixels * kStride, s.source_pitch);
-      fetch(target + kPixels * s.target_pitch, kPixels, s.target_pitch);
+      PrefetchShare(end[-1].source + ahead, kPixels * kStride, s.source_pitch, channel, s.channels);
+      if (kStride > 1 && s.pair_count > 1) {
+        PrefetchShare(end[-2].source + ahead, kPixels * kStride, s.source_pitch, channel,
+                      s.channels);
+      }
+      PrefetchShare(target + kPixels * s.target_pitch, kPixels, s.target_pitch, channel,
+                    s.channels);
     }
 
     V sums[1][kPixels];

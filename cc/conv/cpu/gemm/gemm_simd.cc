@@ -45,9 +45,7 @@ struct Stream {
     const auto* first =
         reinterpret_cast<const char*>(address);  // NOLINT(performance-no-int-to-ptr)
     constexpr int64_t kWholeLines = kVectors * kVectorBytes / kCacheLineBytes;
-    PrefetchLine(first);
-    TFOPS_UNROLL
-    for (int64_t line = 1; line < kWholeLines; ++line) PrefetchLine(first + line * kCacheLineBytes);
+    PrefetchColumn(first, kCacheLineBytes, kWholeLines > 0 ? kWholeLines : 1);
     address += step;
   }
 };

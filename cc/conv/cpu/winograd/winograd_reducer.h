@@ -85,7 +85,8 @@ class WinogradReducer final : public Reducer<T> {
     // Rows of the whole sums would crowd into a few sets of the cache.
     Matrices<T> sums = buffers.sums;
     if (in_parts)
-      sums.Shrink(std::min(height, sources), task.block.groups.size() * std::min(width, targets));
+      sums.SetPitches(std::min(height, sources),
+                      task.block.groups.size() * std::min(width, targets));
     for (int64_t column = 0; column < CeilDiv(targets, width); ++column) {
       for (int64_t row = 0; row < CeilDiv(sources, height); ++row) {
         const Range rows = PartOf(sources, height, row);
@@ -145,7 +146,7 @@ class WinogradReducer final : public Reducer<T> {
     }
     const T* gradients = buffers.gradients.slot.In(task.scratch) + targets.begin;
 
-    Lookahead idle;
+    Lookahead idle;  // The task's own is gone by the time of WriteSums.
     Gemm<T> gemm;
     gemm.rows = sources.size();
     gemm.columns = targets.size();

@@ -39,13 +39,13 @@ ClippedSquare<T> SquareAt(const Patch<T>& patch, const Point& at, int64_t step, 
 template <typename T>
 struct Matrices {
   Matrices() = default;
-  Matrices(WorkspaceLayout& layout, int64_t positions, int64_t rows, int64_t columns)
-      : row_pitch(RoundUp(columns, kStagingSlack)),
-        position_pitch(PaddedPitch<T>(rows * row_pitch)),
-        slot(layout.Reserve<T>(positions * position_pitch + kStagingSlack)) {}
+  Matrices(WorkspaceLayout& layout, int64_t positions, int64_t rows, int64_t columns) {
+    SetPitches(rows, columns);
+    slot = layout.Reserve<T>(positions * position_pitch + kStagingSlack);
+  }
 
-  // Lays smaller matrices out in the same slot.
-  void Shrink(int64_t rows, int64_t columns) {
+  // Once the slot is reserved, only for matrices that are no larger.
+  void SetPitches(int64_t rows, int64_t columns) {
     row_pitch = RoundUp(columns, kStagingSlack);
     position_pitch = PaddedPitch<T>(rows * row_pitch);
   }
