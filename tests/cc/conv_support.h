@@ -169,8 +169,11 @@ inline bool MustServe(std::string_view method, const Problem& p, Pass pass, simd
   if (method == "narrow") return narrow && ungrouped && p.axes[2].stride == 1;
   if (method == "lanewise") return narrow && !ungrouped;
   if (method == "winograd") {
+    const int64_t taps = Volume(filter);
+    const bool straight = (taps == 3 || taps == 5 || taps == 7) && filter[0] == 1 &&
+                          p.axes[1].input > 1 && p.axes[2].input > 1;
     return p.Each(&Axis::stride) == Point{1, 1, 1} &&
-           (filter == Point{1, 3, 3} || filter == Point{1, 5, 5});
+           (filter == Point{1, 3, 3} || filter == Point{1, 5, 5} || straight);
   }
   if (method == "depthwise") {
     const bool turns =

@@ -118,6 +118,19 @@ TEST(Conv, WinogradReusesItsScratch) {
   for (const Layer& layer : layers) CheckAllMethods(*layer.ToProblem(), Data::kNormal, {1, 7});
 }
 
+// Each length along each axis, on images that end within a tile and on ones shorter than the
+// filter.
+TEST(Conv, FiltersOfOneRowOrColumn) {
+  for (const int64_t taps : {3, 5, 7}) {
+    for (const Shape& filter : {Shape{1, taps}, Shape{taps, 1}}) {
+      const std::vector<Layer> layers = {{2, {17, 18}, filter, 19, 35},
+                                         {3, {8, 4}, filter, 150, 70, 1, 2},
+                                         {1, {23, 21}, filter, 6, 9, 1, 2, 2, 3}};
+      for (const Layer& layer : layers) CheckAllMethods(*layer.ToProblem(), Data::kNormal, {1, 7});
+    }
+  }
+}
+
 // Long filters, few channels, filters as large as their input, and taps that meet only padding.
 TEST(Conv, UnusualLayers) {
   const std::vector<Layer> layers = {{2, {3000}, {251}, 1, 20},

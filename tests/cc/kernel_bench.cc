@@ -95,12 +95,13 @@ class Bench {
     constexpr int64_t kChannels = 48;
     for (const WinogradTransforms<float>& t : Get<WinogradKernels<float>>().variants) {
       const Integers<float> from(t.positions() * kChannels), to(from.size());
-      const int64_t row = t.inputs() * kChannels;
-      const std::string tile = Concat(" F(", t.outputs, ", ", t.taps, ")");
-      const auto time = [&](const char* name, auto transform, int64_t side) {
+      const int64_t row = t.inputs()[2] * kChannels;
+      const std::string tile =
+          Concat(" F(", t.outputs[1], "x", t.outputs[2], ", ", t.taps[1], "x", t.taps[2], ")");
+      const auto time = [&](const char* name, auto transform, const Point& size) {
         Time(name + tile, 0, [&] {
-          transform({{from.data(), row, kChannels}, {0, side}, {0, side}}, kChannels, to.data(),
-                    kChannels);
+          transform({{from.data(), row, kChannels}, {0, size[1]}, {0, size[2]}}, kChannels,
+                    to.data(), kChannels);
         });
       };
       time("from_input", t.from_input, t.inputs());
@@ -108,7 +109,7 @@ class Bench {
       time("from_output_gradient", t.from_output_gradient, t.outputs);
       Time("to_output" + tile, 0, [&] {
         t.to_output(from.data(), kChannels, kChannels, {},
-                    {{to.data(), row, kChannels}, {0, t.outputs}, {0, t.outputs}});
+                    {{to.data(), row, kChannels}, {0, t.outputs[1]}, {0, t.outputs[2]}});
       });
       Time("to_filter_gradient" + tile, 0, [&] {
         t.to_filter_gradient(from.data(), kChannels, kChannels, {to.data(), row, kChannels});

@@ -298,14 +298,15 @@ TEST_P(Kernel, DepthwiseRows) {
 // One tile through all five transforms, in float64, where their rounding is far below any mistake.
 TEST_P(Kernel, WinogradTransforms) {
   for (const WinogradTransforms<double>& t : Get<WinogradKernels<double>>().variants) {
-    const int64_t m = t.outputs, r = t.taps, n = t.inputs();
+    const Point m = t.outputs, r = t.taps, n = t.inputs();
+    SCOPED_TRACE(Concat(m[1], " x ", m[2], " for ", r[1], " x ", r[2]));
     for (int64_t channels = 1; channels <= Lanes<double>() + 1; ++channels) {
       const int64_t pitch = RoundUp(channels, Lanes<double>());
-      const Integers<double> x(n * n * pitch), w(r * r * pitch), dy(m * m * pitch),
-          y(m * m * channels), dw(w.size());
-      const auto transformed = [&](auto transform, const Integers<double>& square, int64_t side) {
+      const Integers<double> x(Volume(n) * pitch), w(Volume(r) * pitch), dy(Volume(m) * pitch),
+          y(Volume(m) * channels), dw(w.size());
+      const auto transformed = [&](auto transform, const Integers<double>& pixels, Point size) {
         std::vector<double> positions(x.size());
-        transform({{square.data(), side * pitch, pitch}, {0, side}, {0, side}}, channels,
+        transform({{pixels.data(), size[2] * pitch, pitch}, {0, size[1]}, {0, size[2]}}, channels,
                   positions.data(), pitch);
         return positions;
       };
@@ -315,21 +316,21 @@ TEST_P(Kernel, WinogradTransforms) {
         return other;
       };
       t.to_output(times_input(transformed(t.from_filter, w, r)).data(), pitch, channels, {},
-                  {{y.data(), m * channels, channels}, {0, m}, {0, m}});
+                  {{y.data(), m[2] * channels, channels}, {0, m[1]}, {0, m[2]}});
       t.to_filter_gradient(times_input(transformed(t.from_output_gradient, dy, m)).data(), pitch,
-                           channels, {dw.data(), r * pitch, pitch});
+                           channels, {dw.data(), r[2] * pitch, pitch});
 
       for (int64_t c = 0; c < channels; ++c) {
-        for (int64_t pixel = 0; pixel < m * m; ++pixel) {
-          for (int64_t tap = 0; tap < r * r; ++tap) {
-            const double input = x[((pixel / m + tap / r) * n + pixel % m + tap % r) * pitch + c];
+        for (int64_t pixel = 0; pixel < Volume(m); ++pixel) {
+          for (int64_t tap = 0; tap < Volume(r); ++tap) {
+            const double input =
+                x[((pixel / m[2] + tap / r[2]) * n[2] + pixel % m[2] + tap % r[2]) * pitch + c];
             y[pixel * channels + c] -= input * w[tap * pitch + c];
             dw[tap * pitch + c] -= input * dy[pixel * pitch + c];
           }
-          ASSERT_NEAR(y[pixel * channels + c], 0, 1e-9) << m << ", " << r;
+          ASSERT_NEAR(y[pixel * channels + c], 0, 1e-9);
         }
-        for (int64_t tap = 0; tap < r * r; ++tap)
-          ASSERT_NEAR(dw[tap * pitch + c], 0, 1e-9) << m << ", " << r;
+        for (int64_t tap = 0; tap < Volume(r); ++tap) ASSERT_NEAR(dw[tap * pitch + c], 0, 1e-9);
       }
     }
   }

@@ -56,6 +56,18 @@ class ConvValuesTest(TestCase):
                 algorithm="winograd",
             )
 
+    @parameterized.product(size=[8, 18], filter=[[1, 3], [5, 1], [1, 7], [7, 1]], inputs=[96, 1024])
+    def test_winograd_keeps_the_bound_along_one_axis(self, size, filter, inputs):
+        with tf.device("CPU:0"):
+            self.check(Conv([2, size, size, inputs], [*filter, inputs, 48]), algorithm="winograd")
+
+    def test_a_causal_convolution_never_sees_the_future(self):
+        x, w = self.normal([4, 256, 128]), self.normal([7, 128, 128])
+        changed = np.concatenate([x[:, :101], 1e6 * x[:, 101:]], axis=1)
+        with tf.device("CPU:0"):
+            y, z = (tfops.conv1d(inputs, w, 1, [[6, 0]]) for inputs in (x, changed))
+        self.assertAllEqual(y[:, :101], z[:, :101])
+
     @on_each_device
     def test_outputs_that_are_mostly_padding_keep_the_bound(self):
         self.check(Conv([32, 1, 1, 256], [3, 3, 256, 64], padding=4))

@@ -45,6 +45,9 @@ std::optional<Problem> ForInputGradient(const Problem& problem) {
   constexpr int64_t kMostPixels = 256;
   constexpr int64_t kLeastElements = 128 * kKiB;
   const int64_t pixels = problem.batch * problem.input_pixels();
+  // Pixels become the product's columns, and past a point its part-filled panel costs more than the
+  // packing.
+  if (2 * pixels > kMostPixels && pixels % 32 != 0) return std::nullopt;
   // Each tensor that is transposed instead is at most half as large as the filter. So both fit
   // within the workspace limit, which grows with the filter.
   const bool is_smaller = 2 * pixels <= std::min(problem.group_inputs, problem.group_outputs);

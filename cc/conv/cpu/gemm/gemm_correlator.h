@@ -42,7 +42,8 @@ class GemmCorrelator final : public Correlator<T> {
                                 channels_.sources)),
         panel_(ChoosePanelWidth(kernels_, channels_.targets)),
         chunk_(groups_ > 1 ? RoundUp(channels_.targets, panel_)
-                           : EvenPart(channels_.targets, MostChunkTargets(problem), panel_)),
+                           : EvenPart(channels_.targets, MostChunkTargets(problem, machine.threads),
+                                      panel_)),
         least_pixels_(LeastPixels(problem, machine.threads)) {}
 
   CorrelationBlocking blocking() const override {
@@ -126,6 +127,8 @@ class GemmCorrelator final : public Correlator<T> {
   static constexpr int64_t kPointwiseSliceDepth = 2 * kSliceDepth;
   // A kept filter streams through the caches anyway, and deep slices save passes over C.
   static constexpr int64_t kKeptSliceDepth = 4 * kSliceDepth;
+  // In a bundle. With fewer, fetching the filter takes longer than multiplying by it.
+  static constexpr int64_t kLeastPixels = 72;
   // A block of source channels has about this many terms, so a bundle's sources fit in scratch.
   static constexpr int64_t kStagedTerms = 8 * kKiB;
 
@@ -156,21 +159,23 @@ class GemmCorrelator final : public Correlator<T> {
   }
 
   // A kept filter has been packed already, so its chunks can be narrow, and share out evenly. They
-  // need only be worth a call.
-  int64_t MostChunkTargets(const Problem& problem) const {
+  // need only be worth a call. So can others, if there are too few pixels to share out.
+  int64_t MostChunkTargets(const Problem& problem, int threads) const {
     constexpr int64_t kWorthwhileElements = 4 * kKiB;
-    if (!kept_) return kChunkTargets;
+    const bool few_pixels = problem.batch * problem.output_pixels() < 2 * kLeastPixels;
+    if (!kept_ &&
+        (!few_pixels || FillsThreads(CeilDiv(channels_.targets, kChunkTargets), threads, 1)))
+      return kChunkTargets;
     return std::clamp(kWorthwhileElements / (problem.taps() * sources_), panel_, kChunkTargets);
   }
 
   // With few pixels and many chunks, threads share out the chunks and not the pixels. Each then
   // packs its pieces just before it uses them, and the packed filter never goes through memory.
   int64_t LeastPixels(const Problem& problem, int threads) const {
-    constexpr int64_t kLeast = 72;
     const int64_t pixels = problem.batch * problem.output_pixels();
-    if (kept_ || pixels > 4 * kLeast) return kLeast;
+    if (kept_ || pixels > 4 * kLeastPixels) return kLeastPixels;
     const int64_t bundles = CeilDiv(2 * int64_t{threads}, CeilDiv(channels_.targets, chunk_));
-    return std::max(CeilDiv(pixels, bundles), kLeast);
+    return std::max(CeilDiv(pixels, bundles), kLeastPixels);
   }
 
   // `gemm` comes with its rows.

@@ -1,4 +1,4 @@
-// Winograd's minimal filtering for 3 x 3 and 5 x 5 filters at stride 1 (see winograd_kernel.h).
+// Winograd's minimal filtering for small filters at stride 1 (see winograd_kernel.h).
 #include <memory>
 
 #include "cc/conv/cpu/driver/plan_with.h"

@@ -12,11 +12,11 @@
 namespace tfops::conv {
 namespace {
 
-double CountTiles(const Problem& problem, Pass pass, int64_t m) {
+double CountTiles(const Problem& problem, Pass pass, const Point& tile) {
   const Phase phase = MakePhases(problem, pass)[0];
   const Point lattice = phase.LatticeSize();
   return Times(problem.batch, Volume(phase.Each(&AxisPhase::lattices)), lattice[0],
-               CeilDiv(lattice[1], m), CeilDiv(lattice[2], m));
+               CeilDiv(lattice[1], tile[1]), CeilDiv(lattice[2], tile[2]));
 }
 
 // The expected error in float32 grows as the root of the longest chain of additions: a slice of the
@@ -28,7 +28,8 @@ bool IsAccurate(const Problem& problem, Pass pass, const WinogradTransforms<floa
   const bool reduces = pass == Pass::kFilterGradient;
   const double terms =
       reduces ? CountTiles(problem, pass, variant.outputs) : Times(Channels(problem, pass).sources);
-  const double chain = std::min(terms, 64.0) + terms / (reduces ? 4 * 32 : 32);
+  const double slice = reduces || variant.is_square() ? 64 : kStraightSliceSources;
+  const double chain = std::min(terms, slice) + terms / (reduces ? 4 * 32 : 32);
   // Outputs that read only padding share their tile's error, and add nothing to set it against.
   double dilution = 1;
   for (const Axis& axis : problem.axes) {
@@ -36,9 +37,11 @@ bool IsAccurate(const Problem& problem, Pass pass, const WinogradTransforms<floa
         std::min(axis.input * axis.filter, axis.input + (axis.filter - 1) * axis.dilation);
     dilution *= std::max(1.0, Times(axis.output) / Times(reached));
   }
-  dilution = std::min(dilution, Times(variant.outputs, variant.outputs));
+  dilution = std::min(dilution, Times(Volume(variant.outputs)));
   const double additions = (chain + kTransformAdditions) * dilution;
-  return variant.amplification * kErrorPerAddition * std::sqrt(additions) <= kMostError;
+  const double amplification =
+      variant.is_square() ? variant.amplification : std::sqrt(variant.amplification);
+  return amplification * kErrorPerAddition * std::sqrt(additions) <= kMostError;
 }
 
 double VariantCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use,
@@ -59,8 +62,13 @@ double VariantCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse u
       CeilDiv(problem.input_channels(), lanes) + CeilDiv(problem.output_channels(), lanes);
   // Products run slower than a long GEMM's, and more so if they are narrower than a vector.
   const double slowdown = channels.targets < lanes ? 1.5 : 1.1;
-  return Times(variant.positions(), WithFilter(slowdown * products + 5 * Times(tiles, tile_vectors),
-                                               filter_vectors, packing, use, isa));
+  // The filter gradient keeps tiles and sums for every position, and with more than a few channels
+  // those outgrow L2.
+  const bool is_crowded = pass == Pass::kFilterGradient && channels.sources + channels.targets > 64;
+  const double crowding = is_crowded ? std::max(Times(100 + variant.positions()) / 150, 1.0) : 1;
+  return Times(variant.positions(),
+               WithFilter(crowding * (slowdown * products + 5 * Times(tiles, tile_vectors)),
+                          filter_vectors, packing, use, isa));
 }
 
 }  // namespace
@@ -69,16 +77,22 @@ Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, 
                                              FilterUse use) {
   if (problem.Each(&Axis::stride) != Point{1, 1, 1}) return Error("it needs strides of 1");
   const Point filter = problem.Each(&Axis::filter);
-  if (filter != Point{1, 3, 3} && filter != Point{1, 5, 5}) {
-    return Error("it needs a 3 x 3 or 5 x 5 filter");
+  const auto& variants = simd::KernelsFor<WinogradKernels<float>>(isa).variants;
+  const auto fits = [&](const auto& variant) { return variant.taps == filter; };
+  if (std::none_of(std::begin(variants), std::end(variants), fits))
+    return Error("it needs a 3 x 3 or 5 x 5 filter, or one row or column of 3, 5 or 7 taps");
+  // A tile's rounding would let a causal convolution's results depend on later inputs.
+  if (std::min(filter[1], filter[2]) == 1 &&
+      std::min(problem.axes[1].input, problem.axes[2].input) == 1) {
+    return Error("it does not take 1-D convolutions");
   }
   // A large filter that is kept has few tiles to choose from, so that other shapes can share it.
   const bool stays_small =
       use == FilterUse::kKeptSmall || (use == FilterUse::kKept && problem.filter_elements() > kMiB);
   std::optional<WinogradChoice> best;
   for (int i = 0; i < kWinogradVariants; ++i) {
-    const auto& variant = simd::KernelsFor<WinogradKernels<float>>(isa).variants[i];
-    if (variant.taps != filter[2] || !IsAccurate(problem, pass, variant)) continue;
+    const auto& variant = variants[i];
+    if (!fits(variant) || !IsAccurate(problem, pass, variant)) continue;
     if (stays_small && variant.positions() > 4 * problem.taps()) continue;
     const double cost = VariantCost(problem, pass, isa, use, variant);
     if (!best || cost < best->cost) best = {i, cost};

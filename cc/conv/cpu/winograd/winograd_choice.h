@@ -14,6 +14,8 @@ namespace tfops::conv {
 
 // The tiles in a bundle of the filter gradient.
 inline constexpr int64_t kReductionTiles = 64;
+// The source channels that one product sums, where the filter is a single row or column.
+inline constexpr int64_t kStraightSliceSources = 128;
 
 struct WinogradChoice {
   int variant;  // Of WinogradKernels.

@@ -7,6 +7,7 @@
 
 #include "cc/conv/cpu/driver/correlator.h"
 #include "cc/conv/cpu/plan.h"
+#include "cc/conv/cpu/winograd/winograd_choice.h"
 #include "cc/conv/cpu/winograd/winograd_tiles.h"
 
 namespace tfops::conv {
@@ -29,6 +30,8 @@ inline constexpr WinogradCut kLargeFilterCut = {72, 72, 32, 32};
 // pieces let the threads share out the filter, where each would otherwise fetch all of it.
 inline constexpr WinogradCut kSmallKeptFilterCut = {36, 18, 64, 16};
 inline constexpr WinogradCut kLargeKeptFilterCut = {144, 72, 64, 16};
+// A tile of one row or column has few positions, so L2 holds more tiles and deeper pieces.
+inline constexpr WinogradCut kStraightCut = {144, 64, kStraightSliceSources, 64};
 
 template <typename T>
 class WinogradCorrelator final : public Correlator<T> {
@@ -50,13 +53,13 @@ class WinogradCorrelator final : public Correlator<T> {
   }
 
   CorrelationBlocking blocking() const override {
-    const int64_t m = transforms_.outputs;
+    const int64_t tile_pixels = Volume(transforms_.outputs);
     CorrelationBlocking blocking;
-    blocking.granule = {1, m, m};
+    blocking.granule = transforms_.outputs;
     blocking.staging = Staging::kClipped;
-    blocking.pixels = cut().tiles * m * m;
-    blocking.least_pixels = cut().least_tiles * m * m;
-    blocking.filter_pixels = 16 * m * m;
+    blocking.pixels = cut().tiles * tile_pixels;
+    blocking.least_pixels = cut().least_tiles * tile_pixels;
+    blocking.filter_pixels = 16 * tile_pixels;
     blocking.groups = groups_;
     blocking.targets = chunk_;
     blocking.most_shared_bytes = small_ ? 2 * kSmallFilterBytes : 0;
@@ -75,8 +78,9 @@ class WinogradCorrelator final : public Correlator<T> {
     // The input gradient reads the filter across its rows, and 16 sources are a cache line of each.
     constexpr int64_t kRoom = 9 * (16 * kWidestPanelColumns + kStagingSlack);
     alignas(kCacheLineBytes) T taps[kRoom];
-    const int64_t r = transforms_.taps;
-    const int64_t step = std::min<int64_t>((kRoom / (r * r) - kStagingSlack) / panel_ / 4 * 4, 16);
+    const Point& r = transforms_.taps;
+    const int64_t step =
+        std::min<int64_t>((kRoom / Volume(r) - kStagingSlack) / panel_ / 4 * 4, 16);
     const int64_t pitch = step * panel_ + kStagingSlack;
     const Range depth = PartOf(channels_.sources, slice_, slice);
     for (int64_t group = groups.begin; group < groups.end; ++group, piece += chunk_ * slice_) {
@@ -85,10 +89,10 @@ class WinogradCorrelator final : public Correlator<T> {
         for (int64_t column = 0; column < targets.size(); column += panel_) {
           const Range panel = {targets.begin + column,
                                std::min(targets.begin + column + panel_, targets.end)};
-          for (int64_t tap = 0; tap < r * r; ++tap) {
+          for (int64_t tap = 0; tap < Volume(r); ++tap) {
             filter.Read(tap, group, sources, panel, taps + tap * pitch, panel_);
           }
-          transforms_.from_filter({{taps, r * pitch, pitch}, {0, r}, {0, r}},
+          transforms_.from_filter({{taps, r[2] * pitch, pitch}, {0, r[1]}, {0, r[2]}},
                                   sources.size() * panel_, piece + column * slice_ + k * panel_,
                                   position_pitch_);
         }
@@ -112,11 +116,12 @@ class WinogradCorrelator final : public Correlator<T> {
     for (const BoxPatch<T>& box : task.boxes) {
       ForEachTile(box.target.size, transforms_.outputs, [&](const Point& at) {
         T* input = buffers.inputs.slot.In(task.scratch) + tiles * buffers.inputs.row_pitch;
-        ClippedSquare<const T> square =
-            SquareAt(box.source, at, transforms_.outputs, transforms_.inputs(), box.margin);
-        for (int64_t slice = 0; slice < slices && !task.repeats; ++slice, square.data += slice_) {
+        ClippedRectangle<const T> rectangle =
+            RectangleAt(box.source, at, transforms_.outputs, transforms_.inputs(), box.margin);
+        for (int64_t slice = 0; slice < slices && !task.repeats;
+             ++slice, rectangle.data += slice_) {
           transforms_.from_input(
-              square, block.groups.size() * PartOf(channels_.sources, slice_, slice).size(),
+              rectangle, block.groups.size() * PartOf(channels_.sources, slice_, slice).size(),
               input + slice * slice_pitch, buffers.inputs.position_pitch);
         }
         a[tiles] = input;
@@ -166,7 +171,7 @@ class WinogradCorrelator final : public Correlator<T> {
  private:
   struct Buffers {
     Buffers(const WinogradCorrelator& self, const Bundles& bundles)
-        : tiles(bundles.target_pixels() / (self.transforms_.outputs * self.transforms_.outputs)),
+        : tiles(bundles.target_pixels() / Volume(self.transforms_.outputs)),
           a(layout.Reserve<const T*>(tiles)),
           c(layout.Reserve<T*>(tiles)) {
       const int64_t positions = self.transforms_.positions();
@@ -193,6 +198,7 @@ class WinogradCorrelator final : public Correlator<T> {
   };
 
   const WinogradCut& cut() const {
+    if (!transforms_.is_square()) return kStraightCut;
     if (kept_) return small_ ? kSmallKeptFilterCut : kLargeKeptFilterCut;
     return small_ ? kSmallFilterCut : kLargeFilterCut;
   }
@@ -203,7 +209,7 @@ class WinogradCorrelator final : public Correlator<T> {
         PartOf(channels_.sources, slice_, TakeDigit(piece, CeilDiv(channels_.sources, slice_)));
     const Range targets = PartOf(channels_.targets, chunk_, piece);
     if (targets.begin >= task.block.targets.end) return;
-    for (int64_t tap = 0; tap < transforms_.taps * transforms_.taps; ++tap) {
+    for (int64_t tap = 0; tap < Volume(transforms_.taps); ++tap) {
       task.unpacked->Anticipate(tap, task.block.groups.begin, sources, targets, task.lookahead);
     }
   }
@@ -212,8 +218,8 @@ class WinogradCorrelator final : public Correlator<T> {
                   int64_t channels) const {
     for (const BoxPatch<T>& box : task.boxes) {
       ForEachTile(box.target.size, transforms_.outputs, [&](const Point& at) {
-        ClippedSquare<T> output =
-            SquareAt(box.target, at, transforms_.outputs, transforms_.outputs);
+        ClippedRectangle<T> output =
+            RectangleAt(box.target, at, transforms_.outputs, transforms_.outputs);
         output.data += first;
         transforms_.to_output(*products++, pitch, channels, task.epilogue.From(first), output);
       });

@@ -7,8 +7,10 @@
 //   output          = E' (B input * S E filter)
 //   filter gradient = E' S (B input * E output gradient)
 //
-// A transformed tile is n x n *positions*, each a row of channels. Every transform reads its
-// channels to the end of their last vector, and writes transformed tiles likewise.
+// A filter of one row or one column has F(m, r), which applies each along that axis alone.
+//
+// A transformed tile has n x n, or n, *positions*, each a row of channels. Every transform reads
+// its channels to the end of their last vector, and writes transformed tiles likewise.
 #ifndef TFOPS_CC_CONV_CPU_WINOGRAD_WINOGRAD_KERNEL_H_
 #define TFOPS_CC_CONV_CPU_WINOGRAD_WINOGRAD_KERNEL_H_
 
@@ -16,49 +18,53 @@
 
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
+#include "cc/conv/problem.h"
 #include "cc/simd/isa.h"
 
 namespace tfops::conv {
 
-// A square of pixels, or of taps.
+// A rectangle of pixels, or of taps.
 template <typename T>
-struct Square {
+struct Rectangle {
   T* data;
   int64_t row_pitch;
   int64_t column_pitch;
 };
 
-// A square of which only these rows and columns exist. `data` is the first pixel that does.
+// A rectangle of which only these rows and columns exist. `data` is the first pixel that does.
 template <typename T>
-struct ClippedSquare : Square<T> {
+struct ClippedRectangle : Rectangle<T> {
   Range rows;
   Range columns;
-  int64_t ahead = 0;  // To the square that comes next, which the transform prefetches; or 0.
+  int64_t ahead = 0;  // To the rectangle that comes next, which the transform prefetches; or 0.
 };
 
 template <typename T>
 struct WinogradTransforms {
   // What does not exist counts as zero.
-  using ToPositions = void (*)(const ClippedSquare<const T>& from, int64_t channels, T* to,
+  using ToPositions = void (*)(const ClippedRectangle<const T>& from, int64_t channels, T* to,
                                int64_t position_pitch);
 
-  int64_t outputs;       // m
-  int64_t taps;          // r
-  double amplification;  // Its rounding error over that of a direct sum as long.
+  Point outputs;  // m on each axis that is transformed, and otherwise 1.
+  Point taps;     // r
+  // Its rounding error over that of a direct sum as long; squared, if only one axis is transformed.
+  double amplification;
 
   ToPositions from_input;
   ToPositions from_filter;
   ToPositions from_output_gradient;
   // Writes exactly `channels`, in the pixels that exist.
   void (*to_output)(const T* from, int64_t position_pitch, int64_t channels, Epilogue<T> epilogue,
-                    const ClippedSquare<T>& to);
-  void (*to_filter_gradient)(const T* from, int64_t position_pitch, int64_t channels, Square<T> to);
+                    const ClippedRectangle<T>& to);
+  void (*to_filter_gradient)(const T* from, int64_t position_pitch, int64_t channels,
+                             Rectangle<T> to);
 
-  int64_t inputs() const { return outputs + taps - 1; }
-  int64_t positions() const { return inputs() * inputs(); }
+  Point inputs() const { return {1, outputs[1] + taps[1] - 1, outputs[2] + taps[2] - 1}; }
+  bool is_square() const { return taps[1] == taps[2]; }
+  int64_t positions() const { return Volume(inputs()); }
 };
 
-inline constexpr int kWinogradVariants = 8;
+inline constexpr int kWinogradVariants = 18;
 
 template <typename T>
 struct WinogradKernels {

@@ -20,21 +20,22 @@ class WinogradReducer final : public Reducer<T> {
         channels_(problem, Pass::kFilterGradient) {}
 
   ReductionBlocking blocking() const override {
-    const int64_t m = transforms_.outputs;
+    const int64_t tile_pixels = Volume(transforms_.outputs);
     const int64_t panel = ChoosePanelWidth(kernels_, channels_.targets);
     // Each block transforms its own tiles, so blocks are as large as the scratch memory allows. The
     // sums outgrow L2, so a bundle is deep enough to hide their reading and writing.
     const int64_t side = 512 / kSizeOf<T>;
     ReductionBlocking blocking;
-    blocking.granule = {1, m, m};
+    blocking.granule = transforms_.outputs;
     blocking.staging = Staging::kClipped;
-    blocking.pixels = kReductionTiles * m * m;
-    blocking.least_split_pixels = 192 * m * m;
+    blocking.pixels = kReductionTiles * tile_pixels;
+    blocking.least_split_pixels = 192 * tile_pixels;
     blocking.block = {
         channels_.GroupsWithin(kWinogradBlockChannels),
         std::min(EvenPart(channels_.sources, transforms_.positions() > 36 ? side / 2 : side, 16),
                  channels_.sources),
         std::min(EvenPart(channels_.targets, side, panel), channels_.targets)};
+    blocking.tasks_per_thread = 1;  // Halving a block transforms half of its tiles once more.
     blocking.unit = {1, 16, panel};
     return blocking;
   }
@@ -58,11 +59,11 @@ class WinogradReducer final : public Reducer<T> {
     for (const BoxPatch<const T>& box : boxes) {
       ForEachTile(box.target.size, transforms_.outputs, [&](const Point& at) {
         transforms_.from_input(
-            SquareAt(box.source, at, transforms_.outputs, transforms_.inputs(), box.margin),
+            RectangleAt(box.source, at, transforms_.outputs, transforms_.inputs(), box.margin),
             block.groups.size() * block.sources.size(), inputs + tiles * buffers.inputs.row_pitch,
             buffers.inputs.position_pitch);
         transforms_.from_output_gradient(
-            SquareAt(box.target, at, transforms_.outputs, transforms_.outputs),
+            RectangleAt(box.target, at, transforms_.outputs, transforms_.outputs),
             block.groups.size() * block.targets.size(),
             gradients + tiles * buffers.gradients.row_pitch, buffers.gradients.position_pitch);
         ++tiles;
@@ -113,11 +114,11 @@ class WinogradReducer final : public Reducer<T> {
 
   struct Buffers {
     Buffers(const WinogradTransforms<T>& transforms, const Bundles& bundles, const BlockSize& most)
-        : tiles(bundles.target_pixels() / (transforms.outputs * transforms.outputs)),
+        : tiles(bundles.target_pixels() / Volume(transforms.outputs)),
           inputs(layout, transforms.positions(), tiles, most.groups * most.sources),
           gradients(layout, transforms.positions(), tiles, most.groups * most.targets),
           sums(layout, transforms.positions(), most.sources, most.groups * most.targets),
-          taps(layout, transforms.taps * transforms.taps, kRowsAtOnce, most.groups * most.targets),
+          taps(layout, Volume(transforms.taps), kRowsAtOnce, most.groups * most.targets),
           a(layout.Reserve<const T*>(most.sources)),
           c(layout.Reserve<T*>(most.sources)),
           pending(layout.Reserve<Pending>(1)) {}
@@ -177,7 +178,7 @@ class WinogradReducer final : public Reducer<T> {
                  const Matrices<T>& sums, const FilterWriter<T>& filter) const {
     const Block& block = task.block;
     const Matrices<T>& taps = buffers.taps;
-    const int64_t r = transforms_.taps;
+    const Point& r = transforms_.taps;
     const int64_t first_target = block.targets.begin + targets.begin;
     for (int64_t first = 0; first < sources.size(); first += kRowsAtOnce) {
       const int64_t rows = std::min(kRowsAtOnce, sources.size() - first);
@@ -185,10 +186,10 @@ class WinogradReducer final : public Reducer<T> {
         transforms_.to_filter_gradient(sums.slot.In(task.scratch) + (first + row) * sums.row_pitch,
                                        sums.position_pitch, block.groups.size() * targets.size(),
                                        {taps.slot.In(task.scratch) + row * taps.row_pitch,
-                                        r * taps.position_pitch, taps.position_pitch});
+                                        r[2] * taps.position_pitch, taps.position_pitch});
       }
       const int64_t first_source = block.sources.begin + sources.begin + first;
-      for (int64_t tap = 0; tap < r * r; ++tap) {
+      for (int64_t tap = 0; tap < Volume(r); ++tap) {
         const T* from = taps.slot.In(task.scratch) + tap * taps.position_pitch;
         for (int64_t group = block.groups.begin; group < block.groups.end;
              ++group, from += channels_.targets) {

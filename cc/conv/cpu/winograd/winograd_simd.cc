@@ -17,8 +17,16 @@ struct Points {
   static constexpr int kZeros = 1 - kN % 2;
 
   constexpr Points() {
-    constexpr double kChoices[][4] = {
-        {1}, {}, {0.625, 1.5}, {0.25, 0.875, 1.75}, {0.5, 1, 2}, {0.25, 0.625, 1.125, 2.25}};
+    constexpr double kChoices[][5] = {// From 4 points on.
+                                      {1},
+                                      {},
+                                      {0.625, 1.5},
+                                      {0.25, 0.875, 1.75},
+                                      {0.5, 1, 2},
+                                      {0.25, 0.625, 1.125, 2.25},
+                                      {0.375, 0.875, 1.25, 2.5},
+                                      {},
+                                      {0.375, 0.625, 1, 1.5, 3}};
     for (int pair = 0; pair < kPairs; ++pair) {
       powers[pair][0] = 1;
       for (int i = 1; i < kN; ++i) powers[pair][i] = powers[pair][i - 1] * kChoices[kN - 4][pair];
@@ -41,8 +49,8 @@ struct Points {
     scales[kPairs] = 1 / products[kPairs][0];
   }
 
-  // How much a tile amplifies the rounding errors of its sums: the squared norms of the rows of B,
-  // S E and E, summed over the points, relative to a direct sum's.
+  // How much one axis amplifies the square of a sum's rounding error: the squared norms of the rows
+  // of B, S E and E, summed over the points, relative to a direct sum's.
   constexpr double Amplification(int outputs, int taps) const {
     const auto squares = [](const double* values, int count) {
       double sum = 0;
@@ -180,7 +188,8 @@ TFOPS_INLINE void Transform(const T* data, int64_t row_pitch, int64_t column_pit
 }
 
 template <typename T, int kIn, int kOut, auto kLine>
-TFOPS_INLINE void TransformSquare(ClippedSquare<const T> from, int64_t channels, Square<T> to) {
+TFOPS_INLINE void TransformWhole(ClippedRectangle<const T> from, int64_t channels,
+                                 Rectangle<T> to) {
   // Each store goes to a line of its own. Where those lie beyond L2, stores would wait for them one
   // by one, but prefetches overlap.
   const bool outgrows_cache = kOut * to.row_pitch * kSizeOf<T> > 512 * kKiB;
@@ -207,40 +216,45 @@ TFOPS_INLINE void TransformSquare(ClippedSquare<const T> from, int64_t channels,
 }
 
 template <typename T, int kIn, int kN, auto kLine>
-void ToPositions(const ClippedSquare<const T>& from, int64_t channels, T* to, int64_t pitch) {
-  TransformSquare<T, kIn, kN, kLine>(from, channels, {to, kN * pitch, pitch});
+void ToPositions(const ClippedRectangle<const T>& from, int64_t channels, T* to, int64_t pitch) {
+  TransformWhole<T, kIn, kN, kLine>(from, channels, {to, kN * pitch, pitch});
 }
 
 template <typename T, int kN, int kR>
-void ToFilterGradient(const T* from, int64_t pitch, int64_t channels, Square<T> to) {
-  TransformSquare<T, kN, kR, Line<T, kN>::template Collect<true, kR>>(
+void ToFilterGradient(const T* from, int64_t pitch, int64_t channels, Rectangle<T> to) {
+  TransformWhole<T, kN, kR, Line<T, kN>::template Collect<true, kR>>(
       {{from, kN * pitch, pitch}, {0, kN}, {0, kN}}, channels, to);
+}
+
+// Applies the epilogue to one vector of channels, from `c` on, and stores the first `pixels`.
+template <typename T, int kM>
+TFOPS_INLINE void StoreOutputs(Vec<T> (&values)[1][kM], Epilogue<T> epilogue, int64_t c,
+                               int64_t channels, T* to, int64_t pitch, int64_t pixels,
+                               int64_t ahead) {
+  const auto [biases, activation] = epilogue;
+  const Vec<T> bias = biases != nullptr ? Load(biases + c) : Vec<T>{};
+  TFOPS_UNROLL
+  for (Vec<T>& value : values[0]) value += bias;
+  ActivateTile(activation, values);
+  TFOPS_UNROLL
+  for (int i = 0; i < kM; ++i) {
+    if (i == pixels) break;
+    T* pixel = to + c + i * pitch;
+    PrefetchLine(pixel + ahead);
+    channels - c >= kLanes<T> ? Store(values[0][i], pixel)
+                              : StoreFirst(values[0][i], pixel, channels - c);
+  }
 }
 
 template <typename T, int kN, int kM>
 void ToOutput(const T* from, int64_t pitch, int64_t channels, Epilogue<T> epilogue,
-              const ClippedSquare<T>& square) {
-  const auto [biases, activation] = epilogue;
-  const Square<T> to = square;
-  const int64_t ahead = square.ahead;
-  const int64_t rows = square.rows.end;
-  const int64_t columns = square.columns.end;
+              const ClippedRectangle<T>& square) {
+  const ClippedRectangle<T> to = square;
   for (int64_t c = 0; c < channels; c += kLanes<T>) {
-    const int64_t lanes = channels - c < kLanes<T> ? channels - c : kLanes<T>;
-    const Vec<T> bias = biases != nullptr ? Load(biases + c) : Vec<T>{};
-    const auto emit = [&, activation = activation](int row, Vec<T>(&out)[1][kM]) {
-      if (row >= rows) return;
-      TFOPS_UNROLL
-      for (Vec<T>& value : out[0]) value += bias;
-      ActivateTile(activation, out);
-      T* first = to.data + row * to.row_pitch + c;
-      TFOPS_UNROLL
-      for (int i = 0; i < kM; ++i) {
-        if (i == columns) break;
-        T* pixel = first + i * to.column_pitch;
-        PrefetchLine(pixel + ahead);
-        lanes == kLanes<T> ? Store(out[0][i], pixel) : StoreFirst(out[0][i], pixel, lanes);
-      }
+    const auto emit = [&](int row, Vec<T>(&out)[1][kM]) {
+      if (row >= to.rows.end) return;
+      StoreOutputs(out, epilogue, c, channels, to.data + row * to.row_pitch, to.column_pitch,
+                   to.columns.end, to.ahead);
     };
     Transform<T, kN, kM, Line<T, kN>::template Collect<false, kM>>(
         from + c, kN * pitch, pitch, {0, kN}, {0, kN}, 0, [](int) {}, emit);
@@ -248,11 +262,11 @@ void ToOutput(const T* from, int64_t pitch, int64_t channels, Epilogue<T> epilog
 }
 
 template <typename T, int kM, int kR>
-constexpr WinogradTransforms<T> Variant() {
+constexpr WinogradTransforms<T> Square() {
   constexpr int kN = kM + kR - 1;
   using L = Line<T, kN>;
-  return {kM,
-          kR,
+  return {{1, kM, kM},
+          {1, kR, kR},
           L::kPoints.Amplification(kM, kR),
           ToPositions<T, kN, kN, L::Spread>,
           ToPositions<T, kR, kN, L::template Evaluate<true, kR>>,
@@ -261,14 +275,87 @@ constexpr WinogradTransforms<T> Variant() {
           ToFilterGradient<T, kN, kR>};
 }
 
+// The rest is for a tile of one column (axis 1) or one row (axis 2), which stays in registers.
+
+template <int kAxis, typename T>
+TFOPS_INLINE int64_t PitchAlong(const Rectangle<T>& rectangle) {
+  return kAxis == 1 ? rectangle.row_pitch : rectangle.column_pitch;
+}
+
+// Only the pixels `inside` exist, and `from` is the first of them.
+template <typename T, int kIn, int kOut, auto kLine>
+void TransformLine(const T* from, int64_t from_pitch, Range inside, int64_t ahead, int64_t channels,
+                   T* to, int64_t to_pitch) {
+  for (int64_t c = 0; c < channels; c += kLanes<T>) {
+    Vec<T> in[kIn] = {}, out[kOut];
+    const T* pixel = from + c;
+    TFOPS_UNROLL
+    for (int i = 0; i < kIn; ++i) {
+      if (i < inside.begin || i >= inside.end) continue;
+      PrefetchLine(pixel + ahead);
+      in[i] = Load(pixel);
+      pixel += from_pitch;
+    }
+    kLine(in, out);
+    TFOPS_UNROLL
+    for (int i = 0; i < kOut; ++i) Store(out[i], to + c + i * to_pitch);
+  }
+}
+
+template <typename T, int kAxis, int kIn, int kN, auto kLine>
+void LineToPositions(const ClippedRectangle<const T>& from, int64_t channels, T* to,
+                     int64_t pitch) {
+  TransformLine<T, kIn, kN, kLine>(from.data, PitchAlong<kAxis>(from),
+                                   kAxis == 1 ? from.rows : from.columns, from.ahead, channels, to,
+                                   pitch);
+}
+
+template <typename T, int kAxis, int kN, int kR>
+void LineToFilterGradient(const T* from, int64_t pitch, int64_t channels, Rectangle<T> to) {
+  TransformLine<T, kN, kR, Line<T, kN>::template Collect<true, kR>>(
+      from, pitch, {0, kN}, 0, channels, to.data, PitchAlong<kAxis>(to));
+}
+
+template <typename T, int kAxis, int kN, int kM>
+void LineToOutput(const T* from, int64_t pitch, int64_t channels, Epilogue<T> epilogue,
+                  const ClippedRectangle<T>& line) {
+  const ClippedRectangle<T> to = line;
+  const int64_t pixels = (kAxis == 1 ? to.rows : to.columns).end;
+  for (int64_t c = 0; c < channels; c += kLanes<T>) {
+    Vec<T> in[kN], out[1][kM];
+    TFOPS_UNROLL
+    for (int i = 0; i < kN; ++i) in[i] = Load(from + c + i * pitch);
+    Line<T, kN>::template Collect<false, kM>(in, out[0]);
+    StoreOutputs(out, epilogue, c, channels, to.data, PitchAlong<kAxis>(to), pixels, to.ahead);
+  }
+}
+
+template <typename T, int kAxis, int kM, int kR>
+constexpr WinogradTransforms<T> Straight() {
+  constexpr int kN = kM + kR - 1;
+  using L = Line<T, kN>;
+  return {{1, kAxis == 1 ? kM : 1, kAxis == 2 ? kM : 1},
+          {1, kAxis == 1 ? kR : 1, kAxis == 2 ? kR : 1},
+          L::kPoints.Amplification(kM, kR),
+          LineToPositions<T, kAxis, kN, kN, L::Spread>,
+          LineToPositions<T, kAxis, kR, kN, L::template Evaluate<true, kR>>,
+          LineToPositions<T, kAxis, kM, kN, L::template Evaluate<false, kM>>,
+          LineToOutput<T, kAxis, kN, kM>,
+          LineToFilterGradient<T, kAxis, kN, kR>};
+}
+
 }  // namespace
 
 template <typename T>
 template <Isa>
 const WinogradKernels<T>& WinogradKernels<T>::For() {
   static constexpr WinogradKernels kKernels = {
-      {Variant<T, 2, 3>(), Variant<T, 4, 3>(), Variant<T, 5, 3>(), Variant<T, 6, 3>(),
-       Variant<T, 7, 3>(), Variant<T, 2, 5>(), Variant<T, 4, 5>(), Variant<T, 5, 5>()}};
+      {Square<T, 2, 3>(), Square<T, 4, 3>(), Square<T, 5, 3>(), Square<T, 6, 3>(),
+       Square<T, 7, 3>(), Square<T, 2, 5>(), Square<T, 4, 5>(), Square<T, 5, 5>(),
+       Straight<T, 1, 4, 3>(), Straight<T, 1, 6, 3>(), Straight<T, 1, 4, 5>(),
+       Straight<T, 1, 4, 7>(), Straight<T, 1, 6, 7>(), Straight<T, 2, 4, 3>(),
+       Straight<T, 2, 6, 3>(), Straight<T, 2, 4, 5>(), Straight<T, 2, 4, 7>(),
+       Straight<T, 2, 6, 7>()}};
   return kKernels;
 }
 template const WinogradKernels<float>& WinogradKernels<float>::For<kIsa>();

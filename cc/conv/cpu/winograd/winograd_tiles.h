@@ -10,28 +10,29 @@
 
 namespace tfops::conv {
 
-// Calls visit(first pixel) for each tile of m x m in a box.
+// Calls visit(first pixel) for each tile in a box.
 template <typename Visit>
-void ForEachTile(const Point& size, int64_t m, Visit visit) {
-  ForEachPoint({size[0], CeilDiv(size[1], m), CeilDiv(size[2], m)},
-               [&](const Point& tile) { visit(Point{tile[0], tile[1] * m, tile[2] * m}); });
+void ForEachTile(const Point& size, const Point& tile, Visit visit) {
+  ForEachPoint({size[0], CeilDiv(size[1], tile[1]), CeilDiv(size[2], tile[2])},
+               [&](const Point& i) { visit(Point{i[0], i[1] * tile[1], i[2] * tile[2]}); });
 }
 
-// The square of `side` pixels that starts at `at`, counted from `margin` before the patch. Squares
+// The rectangle of `size` that starts at `at`, counted from `margin` before the patch. Rectangles
 // are visited `step` apart, row by row.
 template <typename T>
-ClippedSquare<T> SquareAt(const Patch<T>& patch, const Point& at, int64_t step, int64_t side,
-                          const Point& margin = {}) {
+ClippedRectangle<T> RectangleAt(const Patch<T>& patch, const Point& at, const Point& step,
+                                const Point& size, const Point& margin = {}) {
   const Point first = {at[0] - margin[0], at[1] - margin[1], at[2] - margin[2]};
-  const Range rows = Overlap(first[1], side, patch.size[1]);
-  const Range columns = Overlap(first[2], side, patch.size[2]);
+  const Range rows = Overlap(first[1], size[1], patch.size[1]);
+  const Range columns = Overlap(first[2], size[2], patch.size[2]);
   if (Overlap(first[0], 1, patch.size[0]).size() * rows.size() * columns.size() == 0) {
     return {{patch.data, 0, 0}, {}, {}};
   }
   T* data = patch.At({first[0], first[1] + rows.begin, first[2] + columns.begin});
-  const bool last = first[2] + side >= patch.size[2];
-  const int64_t ahead = last ? step * patch.pitch[1] - (first[2] + columns.begin) * patch.pitch[2]
-                             : step * patch.pitch[2];
+  const bool last = first[2] + size[2] >= patch.size[2];
+  const int64_t ahead = last
+                            ? step[1] * patch.pitch[1] - (first[2] + columns.begin) * patch.pitch[2]
+                            : step[2] * patch.pitch[2];
   return {{data, patch.pitch[1], patch.pitch[2]}, rows, columns, ahead};
 }
 
