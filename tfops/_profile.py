@@ -34,7 +34,7 @@ _KINDS = {
     "gather": r"(Resource)?Gather(V2)?",
     "elementwise": r"Pointwise|Add(V2|N)?|BiasAdd(Grad)?|Sub|Mul|RealDiv|Square(dDifference)?"
     r"|Relu6?(Grad)?|Cast|Sigmoid|Swish|BroadcastTo|Tile|Sum|Mean"
-    r"|Update|Assign(Add|Sub)VariableOp",
+    r"|Update|Assign(Add|Sub)VariableOp|FusedBatchNorm.*|Batch(Statistics|Gradient)",
 }
 _OP_PREFIXES = re.compile(r"^(_Tfops|Tfops>|_Mkl(Native)?|_(?=Fused))(Fused(?=Conv|Depthwise))?")
 _CALL_SCOPES = re.compile(r"gradient_tape|gradients(_\d+)?|(Stateful)?PartitionedCall(_\d+)?")

@@ -43,7 +43,7 @@ void WriteSums(const Output& sum, int64_t count, Total total) {
   VisitDType(sum.dtype, [&](auto zero) {
     using T = decltype(zero);
     for (int64_t i = 0; i < count; ++i)
-      static_cast<T*>(sum.data)[i] = static_cast<T>(static_cast<float>(total(i)));
+      static_cast<T*>(sum.data)[i] = static_cast<T>(static_cast<Accumulator<T>>(total(i)));
   });
 }
 
@@ -65,7 +65,7 @@ class Evaluator {
         static_cast<int64_t>(std::max(program_.setup.size(), program_.body.size())));
     offsets_ = scratch_.Reserve<int64_t>(inputs_ + 1);
     fetched_ = scratch_.Reserve<int64_t>(inputs_);
-    buffers_ = scratch_.Reserve<float>(values_ * pitch_);
+    buffers_ = scratch_.Reserve<std::byte>(values_ * pitch_ * SizeOf(problem.arithmetic()));
     partial_sums_ = scratch_.Reserve<double>(sums() * pitch_);
     together_ = blocks_.Repeats(inputs_);
     for (int i = 0; i < inputs_; ++i) {
@@ -136,32 +136,39 @@ class Evaluator {
       changed = true;
       const Input& input = problem_.inputs[i];
       const bool dense = blocks_.IsDense(i);
-      if (dense && input.dtype == DType::kFloat32) {
+      if (dense && input.dtype == problem_.arithmetic()) {
         places_.In(scratch)[i] = At(input.data, input.dtype, offsets[i]);
         continue;
       }
-      float* to = Buffer(i, scratch);
       const auto copy = [&](int64_t point, int64_t run, int64_t count, bool repeats) {
         const std::byte* from = At(input.data, input.dtype, offsets[i] + run);
+        void* to = At(Buffer(i, scratch), problem_.arithmetic(), point);
         if (!repeats)
-          return convert_.widen[static_cast<int>(input.dtype)](from, count, to + point, count, 1,
-                                                               count);
-        const float element = VisitDType(input.dtype, [&](auto zero) {
-          return static_cast<float>(*reinterpret_cast<const decltype(zero)*>(from));
+          return convert_.widen[static_cast<int>(input.dtype)](from, count, to, count, 1, count);
+        VisitDType(input.dtype, [&](auto zero) {
+          using T = decltype(zero);
+          Fill(static_cast<Accumulator<T>>(*reinterpret_cast<const T*>(from)), to, count);
         });
-        kernels_.fill(element, to + point, count);
       };
       dense ? copy(0, 0, points, false) : blocks_.ForEachRun(i, points, copy);
     }
     return changed;
   }
 
+  void Fill(float value, void* to, int64_t count) const {
+    kernels_.fill(value, static_cast<float*>(to), count);
+  }
+  static void Fill(double value, void* to, int64_t count) {
+    std::fill_n(static_cast<double*>(to), count, value);
+  }
+
   void Execute(const std::vector<Instruction>& code, int64_t blocks, int64_t points,
                std::byte* scratch) const {
     if (code.empty()) return;
-    kernels_.run({code.data(), static_cast<int64_t>(code.size()), places_.In(scratch),
-                  steps_.data(), links_.In(scratch)},
-                 blocks, points);
+    const auto run = problem_.arithmetic() == DType::kFloat64 ? kernels_.run_float64 : kernels_.run;
+    run({code.data(), static_cast<int64_t>(code.size()), places_.In(scratch), steps_.data(),
+         links_.In(scratch)},
+        blocks, points);
   }
 
   // Moves the partial sums into the totals.
@@ -182,8 +189,8 @@ class Evaluator {
     }
   }
 
-  float* Buffer(int value, std::byte* scratch) const {
-    return buffers_.In(scratch) + value * pitch_;
+  std::byte* Buffer(int value, std::byte* scratch) const {
+    return At(buffers_.In(scratch), problem_.arithmetic(), value * pitch_);
   }
 
   const Problem& problem_;
@@ -204,7 +211,7 @@ class Evaluator {
   Slot<Link> links_;
   Slot<int64_t> offsets_;
   Slot<int64_t> fetched_;  // For each input, the offset of the block that its place holds.
-  Slot<float> buffers_;
+  Slot<std::byte> buffers_;
   Slot<double> partial_sums_;
 };
 

@@ -1,8 +1,9 @@
 // Elementwise arithmetic, and sums of its values, in one trip through memory. Keras builds batch
 // normalization and its gradient from some twenty such ops, a trip for each.
 //
-// Each step computes in float32 and rounds to its own type, as an op of its own would. No type is
-// float64. Sums are taken in float64, in an order that follows from the problem alone.
+// Each step computes in float32 and rounds to its own type, as an op of its own would. Or else all
+// types are float64, and no op IsExponential. Sums are taken in float64, in an order that follows
+// from the problem alone.
 #ifndef TFOPS_CC_POINTWISE_EVALUATE_H_
 #define TFOPS_CC_POINTWISE_EVALUATE_H_
 
@@ -50,6 +51,11 @@ struct Problem {
   std::vector<Output> sums;
   Shape sum_shape;  // `shape`, with 1 on each axis that they run along.
   bool means = false;
+
+  // The type that it computes in.
+  DType arithmetic() const {
+    return inputs[0].dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  }
 };
 
 // Fails only if the host has no memory.

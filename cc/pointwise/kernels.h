@@ -80,6 +80,12 @@ constexpr Operands OperandsOf(Op op) {
   return Operands::kOrdered;
 }
 
+// These are built on polynomials for float32, and do not exist in float64.
+constexpr bool IsExponential(Op op) {
+  return op == Op::kExponential || op == Op::kComplementaryError || op == Op::kTanh ||
+         op == Op::kSigmoid || op == Op::kSwish;
+}
+
 // A quick op takes no longer than the jump to the next instruction. So kLoadAndApply and
 // kAddProduct do it together with its neighbour.
 constexpr bool IsQuick(Op op) {
@@ -139,7 +145,10 @@ struct Code {
 inline constexpr int64_t kWavePoints = 64;
 
 struct Kernels {
+  // Values, and the places that have no type of their own, are float32.
   void (*run)(const Code& code, int64_t blocks, int64_t block_points);
+  // Here they are float64, and no other type occurs.
+  void (*run_float64)(const Code& code, int64_t blocks, int64_t block_points);
   void (*fill)(float value, float* result, int64_t count);
   // sums[i] += terms[i].
   void (*add)(const double* terms, double* sums, int64_t count);

@@ -14,15 +14,15 @@ namespace {
 
 using namespace simd;
 using conv::Activation;
-using V = Vec<float>;
 
 // TensorFlow multiplies by the slope, so a gradient that is not finite shows even where that is 0.
-TFOPS_INLINE V Slope(Activation activation, V y) {
-  return conv::ActivationGradient(activation, y, Broadcast(1.0f));
+template <typename Real>
+TFOPS_INLINE Vec<Real> Slope(Activation activation, Vec<Real> y) {
+  return conv::ActivationGradient(activation, y, Broadcast(Real{1}));
 }
 
 // Hands `function` a few of the values at a time: as many as there are registers for.
-template <int kMost, int kCount, typename Function>
+template <int kMost, typename V, int kCount, typename Function>
 TFOPS_INLINE void InGroups(V (&values)[kCount], Function function) {
   constexpr int kSize = kCount < kMost ? kCount : kMost;
   TFOPS_UNROLL
@@ -38,8 +38,8 @@ TFOPS_INLINE void InGroups(V (&values)[kCount], Function function) {
 
 // x * sigmoid(x), or else the sigmoid alone.
 template <int kCount>
-TFOPS_INLINE void Gate(V (&xs)[kCount], bool multiplies) {
-  V divisors[kCount];
+TFOPS_INLINE void Gate(Vec<float> (&xs)[kCount], bool multiplies) {
+  Vec<float> divisors[kCount];
   TFOPS_UNROLL
   for (int v = 0; v < kCount; ++v) divisors[v] = xs[v];
   InvertedSigmoid(divisors);
@@ -47,9 +47,24 @@ TFOPS_INLINE void Gate(V (&xs)[kCount], bool multiplies) {
   for (int v = 0; v < kCount; ++v) xs[v] = (multiplies ? xs[v] : Broadcast(1.0f)) / divisors[v];
 }
 
-// firsts = op(firsts, seconds). It is inlined where the op is a constant.
 template <int kCount>
-TFOPS_INLINE void Apply(Op op, V (&firsts)[kCount], const V (&seconds)[kCount], float slope) {
+TFOPS_INLINE void ApplyExponential(Op op, Vec<float> (&values)[kCount]) {
+  if (op == Op::kSigmoid || op == Op::kSwish) {
+    return InGroups<4>(
+        values, [op](auto& xs) __attribute__((always_inline)) { Gate(xs, op == Op::kSwish); });
+  }
+  InGroups<2>(values, [op](auto& xs) __attribute__((always_inline)) {
+    if (op == Op::kExponential) Exponential(xs);
+    if (op == Op::kComplementaryError) ComplementaryError(xs);
+    if (op == Op::kTanh) HyperbolicTangent(xs);
+  });
+}
+
+// firsts = op(firsts, seconds). It is inlined where the op is a constant.
+template <typename Real, int kCount>
+TFOPS_INLINE void Apply(Op op, Vec<Real> (&firsts)[kCount], const Vec<Real> (&seconds)[kCount],
+                        Real slope) {
+  using V = Vec<Real>;
   const auto map = [&](auto function) __attribute__((always_inline)) {
     TFOPS_UNROLL
     for (int v = 0; v < kCount; ++v) firsts[v] = function(firsts[v], seconds[v]);
@@ -78,21 +93,16 @@ TFOPS_INLINE void Apply(Op op, V (&firsts)[kCount], const V (&seconds)[kCount], 
     case Op::kInverseSquareRoot:
       return map([](V x, V) { return 1 / SquareRoot(x); });
     case Op::kExponential:
-      return InGroups<2>(firsts, [](auto& xs) __attribute__((always_inline)) { Exponential(xs); });
     case Op::kComplementaryError:
-      return InGroups<2>(firsts,
-                         [](auto& xs) __attribute__((always_inline)) { ComplementaryError(xs); });
     case Op::kTanh:
-      return InGroups<2>(firsts,
-                         [](auto& xs) __attribute__((always_inline)) { HyperbolicTangent(xs); });
+    case Op::kSigmoid:
+    case Op::kSwish:
+      if constexpr (std::is_same_v<Real, float>) ApplyExponential(op, firsts);
+      return;
     case Op::kRelu:
       return map([](V x, V) { return Activate<Activation::kRelu>(x); });
     case Op::kRelu6:
       return map([](V x, V) { return Activate<Activation::kRelu6>(x); });
-    case Op::kSigmoid:
-    case Op::kSwish:
-      return InGroups<4>(
-          firsts, [op](auto& xs) __attribute__((always_inline)) { Gate(xs, op == Op::kSwish); });
     case Op::kLeakyRelu:
       return map([slope](V x, V) { return x > 0 ? x : x * slope; });
     case Op::kLeakyReluGradient:
@@ -102,29 +112,34 @@ TFOPS_INLINE void Apply(Op op, V (&firsts)[kCount], const V (&seconds)[kCount], 
     case Op::kTanhGradient:
       return map([](V y, V dy) { return dy * (1 - y * y); });
     case Op::kReluGradient:
-      return map([](V dy, V y) { return dy * Slope(Activation::kRelu, y); });
+      return map([](V dy, V y) { return dy * Slope<Real>(Activation::kRelu, y); });
     case Op::kRelu6Gradient:
-      return map([](V dy, V y) { return dy * Slope(Activation::kRelu6, y); });
+      return map([](V dy, V y) { return dy * Slope<Real>(Activation::kRelu6, y); });
   }
 }
 
 // Whether a program can hold such an instruction.
+template <typename Real>
 constexpr bool Exists(Kind kind, int variant) {
+  constexpr bool kIsDouble = std::is_same_v<Real, double>;
   switch (kind) {
     case Kind::kLoad:
     case Kind::kRound:
     case Kind::kStore:
     case Kind::kFetch:
-      return variant <= static_cast<int>(DType::kFloat32);
+      return kIsDouble ? variant == static_cast<int>(DType::kFloat64)
+                       : variant <= static_cast<int>(DType::kFloat32);
     case Kind::kApply:
-      return true;
+      return !kIsDouble || !IsExponential(static_cast<Op>(variant));
     case Kind::kApplyReversed:
       return OperandsOf(static_cast<Op>(variant)) == Operands::kOrdered;
     case Kind::kLoadAndApply:
-    case Kind::kApplyAndRound:
       return IsQuick(static_cast<Op>(variant));
-    case Kind::kAddProduct:
+    case Kind::kApplyAndRound:
+      return !kIsDouble && IsQuick(static_cast<Op>(variant));
     case Kind::kRoundResult:
+      return !kIsDouble && variant == 0;
+    case Kind::kAddProduct:
     case Kind::kAccumulate:
     case Kind::kEnd:
       break;
@@ -140,7 +155,7 @@ constexpr int64_t kAheadPoints = 512;
 //
 // Each opcode has a function, which takes the values as arguments and ends by calling the next
 // instruction's. Compilers make that call a jump, and the values stay in their registers.
-template <int kFunction, bool kWhole, int... kIndex>
+template <typename Real, int kFunction, bool kWhole, int... kIndex>
 class Wave {
  public:
   static void Bind(int opcode, Link& link) {
@@ -151,13 +166,14 @@ class Wave {
 
   // Takes as many waves as there are from `first` to `count`, and returns where they end.
   static TFOPS_INLINE int64_t Run(const Link* links, int64_t first, int64_t count) {
-    const int64_t points = kWhole ? kCount * kLanes<float> : count - first;
+    const int64_t points = kWhole ? kCount * kLanes<Real> : count - first;
     for (; points > 0 && first + points <= count; first += points)
       Dispatch(links, first, points, Value<kIndex>{}...);
     return first;
   }
 
  private:
+  using V = Vec<Real>;
   static constexpr int kCount = sizeof...(kIndex);
   template <int>
   using Value = V;
@@ -177,7 +193,7 @@ class Wave {
     constexpr auto kOp = static_cast<Op>(kVariant);
     using T = std::conditional_t<
         kVariant == static_cast<int>(DType::kFloat16), Float16,
-        std::conditional_t<kVariant == static_cast<int>(DType::kBFloat16), BFloat16, float>>;
+        std::conditional_t<kVariant == static_cast<int>(DType::kBFloat16), BFloat16, Real>>;
     V values[] = {given...};
     if constexpr (kKind == Kind::kLoad) {
       Read(At<T>(at->place, first), lanes, values);
@@ -187,8 +203,8 @@ class Wave {
       ((values[kIndex] = RoundResultToBFloat16(given)), ...);
     } else if constexpr (kKind == Kind::kApplyAndRound) {
       V operands[kCount];
-      Read(At<float>(at->place, first), lanes, operands);
-      Apply(kOp, values, operands, 0);
+      Read(At<Real>(at->place, first), lanes, operands);
+      Apply<Real>(kOp, values, operands, 0);
       ((values[kIndex] = RoundResultToBFloat16(values[kIndex])), ...);
     } else if constexpr (kKind == Kind::kStore) {
       Write(values, lanes, At<T>(at->place, first));
@@ -198,17 +214,17 @@ class Wave {
       Fetch(At<T>(at->place, first));
       Fetch(At<T>(at->other, first));
     } else if constexpr (kKind == Kind::kApplyReversed) {
-      Read(At<float>(at->place, first), lanes, values);
-      Apply(kOp, values, {given...}, at->slope);
+      Read(At<Real>(at->place, first), lanes, values);
+      Apply<Real>(kOp, values, {given...}, at->slope);
     } else if constexpr (kKind != Kind::kEnd) {
       V operands[kCount] = {};
-      if constexpr (kKind != Kind::kApply) Read(At<float>(at->other, first), lanes, values);
+      if constexpr (kKind != Kind::kApply) Read(At<Real>(at->other, first), lanes, values);
       if constexpr (kKind != Kind::kApply || OperandsOf(kOp) != Operands::kOne)
-        Read(At<float>(at->place, first), lanes, operands);
+        Read(At<Real>(at->place, first), lanes, operands);
       if constexpr (kKind == Kind::kAddProduct) {
         ((values[kIndex] = given + values[kIndex] * operands[kIndex]), ...);
       } else {
-        Apply(kOp, values, operands, at->slope);
+        Apply<Real>(kOp, values, operands, at->slope);
       }
     }
     Dispatch(at + 1, first, lanes, values[kIndex]...);
@@ -224,7 +240,7 @@ class Wave {
 
   template <typename T>
   static TFOPS_INLINE void Read(const T* from, int64_t lanes, V (&values)[kCount]) {
-    ((values[kIndex] = kWhole ? Load(from + kIndex * kLanes<float>) : LoadSome(from, lanes)), ...);
+    ((values[kIndex] = kWhole ? Load(from + kIndex * kLanes<Real>) : LoadSome(from, lanes)), ...);
   }
 
   template <typename T>
@@ -232,21 +248,24 @@ class Wave {
     if constexpr (!kWhole) {
       StoreSome(values[0], to, lanes);
     } else if constexpr (std::is_same_v<T, BFloat16>) {
-      (StoreExact(values[kIndex], to + kIndex * kLanes<float>), ...);
+      (StoreExact(values[kIndex], to + kIndex * kLanes<Real>), ...);
     } else {
-      (Store(values[kIndex], to + kIndex * kLanes<float>), ...);
+      (Store(values[kIndex], to + kIndex * kLanes<Real>), ...);
     }
   }
 
   template <typename T>
   static TFOPS_INLINE void Fetch(const T* wave) {
     TFOPS_UNROLL
-    for (int64_t point = 0; point < kCount * kLanes<float>; point += kCacheLineBytes / kSizeOf<T>)
+    for (int64_t point = 0; point < kCount * kLanes<Real>; point += kCacheLineBytes / kSizeOf<T>)
       __builtin_prefetch(wave + kAheadPoints + point);
   }
 
   static TFOPS_INLINE void Accumulate(const V (&values)[kCount], int64_t lanes, double* sums) {
-    if constexpr (kWhole) {
+    if constexpr (kWhole && std::is_same_v<Real, double>) {
+      TFOPS_UNROLL
+      for (int i = 0; i < kCount; ++i, sums += kLanes<double>) Store(Load(sums) + values[i], sums);
+    } else if constexpr (kWhole) {
       TFOPS_UNROLL
       for (int half = 0; half < 2 * kCount; ++half, sums += kLanes<double>)
         Store(Load(sums) + HalfAsDoubles(values[half / 2], half % 2), sums);
@@ -259,7 +278,7 @@ class Wave {
   template <int kOpcode>
   static constexpr Handler HandlerOf() {
     constexpr auto kKind = static_cast<Kind>(kOpcode / kOps);
-    if constexpr (Exists(kKind, kOpcode % kOps)) return Handle<kKind, kOpcode % kOps>;
+    if constexpr (Exists<Real>(kKind, kOpcode % kOps)) return Handle<kKind, kOpcode % kOps>;
     return nullptr;
   }
   template <int... kOpcodes>
@@ -293,11 +312,13 @@ void RunWaves(const Code& code, int64_t blocks, int64_t points) {
 }
 
 // x86-64 and AArch64 both pass eight vectors in registers.
-constexpr auto kRun = RunWaves<Wave<0, true, 0, 1, 2, 3, 4, 5, 6, 7>, Wave<1, true, 0, 1>,
-                               Wave<2, true, 0>, Wave<3, false, 0>>;
+template <typename Real>
+constexpr auto kRun =
+    RunWaves<Wave<Real, 0, true, 0, 1, 2, 3, 4, 5, 6, 7>, Wave<Real, 1, true, 0, 1>,
+             Wave<Real, 2, true, 0>, Wave<Real, 3, false, 0>>;
 
 void Fill(float value, float* result, int64_t count) {
-  const V values = Broadcast(value);
+  const Vec<float> values = Broadcast(value);
   int64_t i = 0;
   for (; i + kLanes<float> <= count; i += kLanes<float>) Store(values, result + i);
   StoreFirst(values, result + i, count - i);
@@ -314,7 +335,7 @@ void Add(const double* terms, double* sums, int64_t count) {
 
 template <Isa>
 const Kernels& Kernels::For() {
-  static constexpr Kernels kKernels = {kRun, Fill, Add};
+  static constexpr Kernels kKernels = {kRun<float>, kRun<double>, Fill, Add};
   return kKernels;
 }
 template const Kernels& Kernels::For<kIsa>();

@@ -21,11 +21,13 @@ constexpr double kMostAdditions = 0x1p27;
 
 Status InTwoTrips(const Input& x, const Shape& kept, const Moments& moments, simd::Isa isa,
                   Host& host) {
-  Problem problem = {x.shape, {x}, {}, {}, {{0, moments.mean}}, kept, true};
+  Problem problem = {x.shape, {x}, {}, {}, {}, kept, true};
+  const DType dtype = problem.arithmetic();
+  problem.sums = {{0, moments.mean, dtype}};
   TFOPS_RETURN_IF_ERROR(Evaluate(problem, isa, host));
-  problem.inputs.push_back({moments.mean, kept});
-  problem.steps = {{Op::kSubtract, 0, 1}, {Op::kMultiply, 2, 2}};
-  problem.sums = {{2, moments.rest}, {3, moments.squares}};
+  problem.inputs.push_back({moments.mean, kept, dtype});
+  problem.steps = {{Op::kSubtract, 0, 1, dtype}, {Op::kMultiply, 2, 2, dtype}};
+  problem.sums = {{2, moments.rest, dtype}, {3, moments.squares, dtype}};
   return Evaluate(problem, isa, host);
 }
 
@@ -70,10 +72,11 @@ Status InOneTrip(const Input& x, const Shape& kept, const Moments& moments, simd
     const double variance = mean_square - shift * shift;
     if (additions * mean_square > kMostAdditions * variance)
       return InTwoTrips(x, kept, moments, isa, host);
-    moments.mean[i] = static_cast<float>(origins[i] + shift);
-    const double rest = origins[i] - moments.mean[i] + shift;
-    moments.squares[i] = static_cast<float>(variance + rest * rest);
-    moments.rest[i] = static_cast<float>(rest);
+    const auto mean = static_cast<float>(origins[i] + shift);
+    const double rest = origins[i] - mean + shift;
+    static_cast<float*>(moments.mean)[i] = mean;
+    static_cast<float*>(moments.squares)[i] = static_cast<float>(variance + rest * rest);
+    static_cast<float*>(moments.rest)[i] = static_cast<float>(rest);
   }
   return {};
 }
@@ -85,7 +88,9 @@ Status FindMoments(const Input& x, const Shape& kept, const Moments& moments, si
   const int64_t channels = Elements(kept);
   const bool has_rows =
       channels >= kLeastChannels && channels == kept.back() && Elements(x.shape) > 0;
-  return (has_rows ? InOneTrip : InTwoTrips)(x, kept, moments, isa, host);
+  // One trip needs sums that are wider than the results.
+  return (has_rows && x.dtype != DType::kFloat64 ? InOneTrip : InTwoTrips)(x, kept, moments, isa,
+                                                                           host);
 }
 
 }  // namespace tfops::pointwise

@@ -23,6 +23,7 @@ class Compiler {
  public:
   explicit Compiler(const Problem& problem)
       : problem_(problem),
+        arithmetic_(problem.arithmetic()),
         inputs_(static_cast<int>(problem.inputs.size())),
         values_(SumPlace(problem, 0)) {
     const int64_t points = Elements(problem.shape);
@@ -30,7 +31,7 @@ class Compiler {
       const Input& input = problem.inputs[value];
       values_[value].whole = Elements(input.shape) == points;
       values_[value].dtype = input.dtype;
-      values_[value].computed = !values_[value].whole || input.dtype == DType::kFloat32;
+      values_[value].computed = !values_[value].whole || input.dtype == arithmetic_;
     }
     for (int value = inputs_; value < count(); ++value) {
       const Step& step = StepOf(value);
@@ -49,8 +50,7 @@ class Compiler {
     }
     Program program = {std::exchange(code_, {}), {}};
     held_ = -1;
-    for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32})
-      EmitFetches(dtype);
+    for (const DType dtype : {DType::kFloat16, DType::kBFloat16, arithmetic_}) EmitFetches(dtype);
     for (int value = 0; value < count(); ++value) EmitOutputs(value);
     program.body = std::move(code_);
     Finish(program.setup);
@@ -61,7 +61,7 @@ class Compiler {
  private:
   struct Value {
     bool whole = false;  // It follows from an input that is not broadcast.
-    DType dtype = DType::kFloat32;
+    DType dtype = {};
     int readers = 0;
     bool computed = false;
     bool is_read = false;  // From its place.
@@ -78,7 +78,7 @@ class Compiler {
   void Hold(int value) {
     if (!values_[value].computed) return Compute(value);
     if (std::exchange(held_, value) != value)
-      code_.push_back({Opcode(Kind::kLoad, DType::kFloat32), Read(value)});
+      code_.push_back({Opcode(Kind::kLoad, arithmetic_), Read(value)});
   }
 
   void Compute(int value) {
@@ -89,9 +89,9 @@ class Compiler {
     } else {
       const Step& step = StepOf(value);
       EmitStep(step);
-      if (dtype != DType::kFloat32) EmitRounding(step);
+      if (dtype != arithmetic_) EmitRounding(step);
     }
-    code_.push_back({Opcode(Kind::kStore, DType::kFloat32), value});
+    code_.push_back({Opcode(Kind::kStore, arithmetic_), value});
     values_[value].computed = true;
     held_ = value;
   }
@@ -99,7 +99,7 @@ class Compiler {
   // Whether the sum that alone needs this product can multiply for itself.
   bool IsSpareProduct(int value) const {
     const auto [whole, dtype, readers, computed, is_read] = values_[value];
-    if (value < inputs_ || computed || readers != 1 || dtype != DType::kFloat32) return false;
+    if (value < inputs_ || computed || readers != 1 || dtype != arithmetic_) return false;
     const Step& step = StepOf(value);
     return step.op == Op::kMultiply && values_[step.first].computed &&
            values_[step.second].computed;
@@ -182,7 +182,7 @@ class Compiler {
   // Drops the stores that nothing reads.
   void Finish(std::vector<Instruction>& code) const {
     const auto is_idle = [this](const Instruction& instruction) {
-      return instruction.opcode == Opcode(Kind::kStore, DType::kFloat32) &&
+      return instruction.opcode == Opcode(Kind::kStore, arithmetic_) &&
              instruction.place < count() && !values_[instruction.place].is_read;
     };
     code.erase(std::remove_if(code.begin(), code.end(), is_idle), code.end());
@@ -190,6 +190,7 @@ class Compiler {
   }
 
   const Problem& problem_;
+  DType arithmetic_;
   int inputs_;
   std::vector<Value> values_;
   std::vector<Instruction> code_;

@@ -25,9 +25,10 @@ inline int StoredPlace(const Problem& problem) { return SumPlace(problem, proble
 inline int Places(const Problem& problem) {
   return StoredPlace(problem) + 1 + static_cast<int>(problem.inputs.size());
 }
-// Of a whole input. Float32 is read where it lies, and a half type is widened to its value's place.
+// Of a whole input. It is read where it lies, but a half type is widened to its value's place.
 inline int TensorPlace(const Problem& problem, int input) {
-  return problem.inputs[input].dtype == DType::kFloat32 ? input : StoredPlace(problem) + 1 + input;
+  return problem.inputs[input].dtype == problem.arithmetic() ? input
+                                                             : StoredPlace(problem) + 1 + input;
 }
 
 Program Compile(const Problem& problem);

@@ -142,6 +142,17 @@ TFOPS_INLINE Vec<float> SquareRoot(Vec<float> x) {
 #endif
 }
 
+TFOPS_INLINE Vec<double> SquareRoot(Vec<double> x) {
+#ifdef TFOPS_ISA_AVX512
+  return _mm512_maskz_sqrt_pd(0xff, x);
+#elif defined(TFOPS_ISA_AVX2)
+  return _mm256_sqrt_pd(x);
+#else
+  for (int lane = 0; lane < kLanes<double>; ++lane) x[lane] = __builtin_sqrt(x[lane]);
+  return x;
+#endif
+}
+
 // These keep an x that is NaN. On x86 each is one instruction, which GCC does not find by itself.
 template <typename V>
 TFOPS_INLINE V AtLeast(V bound, V x) {

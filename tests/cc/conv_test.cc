@@ -4,12 +4,14 @@
 #include <utility>
 #include <vector>
 
+#include "cc/conv/cpu/convolve.h"
 #include "cc/conv/cpu/exchange.h"
 #include "cc/conv/cpu/gemm/deep.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
 #include "cc/conv/cpu/gemm/thin.h"
 #include "cc/conv/cpu/reshape.h"
 #include "tests/cc/conv_support.h"
+#include "tests/cc/kernel_cases.h"
 
 namespace tfops::conv {
 namespace {
@@ -371,6 +373,30 @@ TEST(Conv, WorkspaceStaysBoundedOnLargeProblems) {
               << Describe(problem, pass);
         }
       }
+    }
+  }
+}
+
+TEST(Conv, AnInputGradientAddsToItsResult) {
+  const std::vector<Layer> layers = {{2, {6, 6}, {1, 1}, 600, 700},   // Otherwise exchanged.
+                                     {1, {50, 50}, {1, 1}, 130, 24},  // Otherwise thin.
+                                     {3, {9, 8}, {1, 1}, 37, 20, 2},
+                                     {2, {9, 8}, {3, 2}, 6, 8, 3, 1, 1, 2}};
+  for (const Layer& layer : layers) {
+    const Problem problem = *layer.ToProblem();
+    const Integers<float> dy(problem.output_elements()), filter(problem.filter_elements()),
+        addend(problem.input_elements());
+    std::vector<float> expected(addend.size());
+    TestHost host(2);
+    ASSERT_TRUE(Convolve(problem, Pass::kInputGradient, Algorithm::kNaive,
+                         {dy.data(), filter.data(), expected.data()}, simd::Isa::kGeneric, host)
+                    .ok());
+    for (int64_t i = 0; i < addend.size(); ++i) expected[i] += addend[i];
+    for (const simd::Isa isa : simd::SupportedIsas()) {
+      std::vector<float> actual(addend.begin(), addend.end());
+      ASSERT_TRUE(
+          AddInputGradient(problem, {dy.data(), filter.data(), actual.data()}, isa, host).ok());
+      EXPECT_TRUE(actual == expected) << Describe(problem, Pass::kInputGradient);
     }
   }
 }

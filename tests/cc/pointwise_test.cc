@@ -122,6 +122,45 @@ TEST(Pointwise, EveryOpAndTail) {
   }
 }
 
+// With a broadcast operand of each kind, and a sum.
+TEST(Pointwise, EveryOpAndTailInFloat64) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  std::uniform_real_distribution<double> uniform(-8, 8);
+  constexpr DType kDouble = DType::kFloat64;
+  TestHost host(1);
+  for (const simd::Isa isa : simd::SupportedIsas()) {
+    for (int code = 0; code < kOps; ++code) {
+      const auto op = static_cast<Op>(code);
+      for (int64_t count = 1; count < 90 && !IsExponential(op); ++count) {
+        const Shape shape = {3, count},
+                    other = std::array{shape, Shape{count}, Shape{3, 1}}[count % 3];
+        const GuardedBuffer<double> a(3 * count), b(Elements(other)), result(a.size()), sums(count);
+        for (double& x : a)
+          x = OperandsOf(op) == Operands::kOne && count % 2 == 0 ? 8 + uniform(random)
+                                                                 : uniform(random);
+        for (double& x : b) x = uniform(random);
+        const Problem problem = {shape,
+                                 {{a.data(), shape, kDouble}, {b.data(), other, kDouble}},
+                                 {{op, 0, 1, kDouble, kSlope}},
+                                 {{2, result.data()}},
+                                 {{0, sums.data(), kDouble}},
+                                 {1, count}};
+        ASSERT_TRUE(Evaluate(problem, isa, host).ok());
+        for (int64_t i = 0; i < a.size(); ++i) {
+          const double second = b[IndexIn(other, shape, i)];
+          const double expected =
+              op == Op::kTanhGradient ? second * (1 - a[i] * a[i]) : Define(op, a[i], second);
+          if (std::isnan(expected) && std::isnan(result[i])) continue;
+          ASSERT_NEAR(result[i], expected, 1e-14 * (1 + std::abs(expected)))
+              << Name(isa) << " op " << code;
+        }
+        for (int64_t i = 0; i < count; ++i)
+          ASSERT_NEAR(sums[i], a[i] + a[count + i] + a[2 * count + i], 1e-14);
+      }
+    }
+  }
+}
+
 // Evenly through all bit patterns, so with every exponent, and with NaNs.
 TEST(Pointwise, ExponentialsOverAllFloats) {
   const Floats x(1 << 17), result(x.size());

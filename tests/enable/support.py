@@ -59,6 +59,17 @@ def traced(function, shapes="known"):
     return run
 
 
+def beside_a_convolution(function, shapes="known"):
+    """As `traced`, in a graph that has a convolution, as most rules require."""
+
+    def run(x, *others):
+        pixel = tf.reshape(tf.reduce_max(x), [1, 1, 1, 1])
+        return function(x, *others), tf.shape(x), tf.nn.conv2d(pixel, pixel, 1, "SAME")
+
+    compiled = traced(run, shapes)
+    return lambda *inputs: compiled(*inputs)[0]
+
+
 class TestCase(support.TestCase):
     def setUp(self):
         super().setUp()

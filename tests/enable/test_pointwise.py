@@ -6,22 +6,13 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 import tfops
-from tests.enable.support import TestCase, kernels, traced
+from tests.enable.support import TestCase, beside_a_convolution, kernels, traced
 from tests.support import with_gradients
 
 FUSED = "_TfopsPointwise"
 MOMENTS = "_TfopsMoments"
 AXES = [0, 1, 2]
 SPECIAL = [0, -0.0, 1, -1, 6, 7, 1e-30, 3e38, 50, -50, -87, -200, np.inf, -np.inf, np.nan]
-
-
-def beside_a_convolution(function, shapes="known"):
-    def run(x, *others):
-        pixel = tf.reshape(tf.reduce_max(x), [1, 1, 1, 1])
-        return function(x, *others), tf.shape(x), tf.nn.conv2d(pixel, pixel, 1, "SAME")
-
-    compiled = traced(run, shapes)
-    return lambda *inputs: compiled(*inputs)[0]
 
 
 class PointwiseTest(TestCase):
@@ -55,6 +46,22 @@ class PointwiseTest(TestCase):
         counts = self.ops(function, [4, 6, 7, 8], [4, 6, 7, 8], known=shapes)
         large = {"Mean", "Sum", "Tile", "BroadcastTo", "Relu6", "Relu6Grad", "SquaredDifference"}
         self.assertNoCommonElements(large, counts)
+
+    @parameterized.product(
+        shapes=["known", "batch"], activation=[tf.nn.relu, tf.nn.relu6, tf.nn.leaky_relu]
+    )
+    def test_batch_normalization_in_float64(self, shapes, activation):
+        counts = self.training_ops(
+            keras.layers.BatchNormalization(dtype="float64"), activation, shapes
+        )
+        self.assertEqual(counts[MOMENTS], 1)
+        self.assertNoCommonElements({"Mean", "Sum", "Tile", "BroadcastTo", "Relu", "Cast"}, counts)
+
+    @parameterized.parameters("float16", "float64")
+    def test_a_tile_that_is_no_broadcast(self, dtype):
+        function = beside_a_convolution(lambda x, y: tf.tile(x, [2, 3]) * y + y)
+        counts = self.compare(function, self.normal([2, 5], dtype), self.normal([4, 15], dtype))
+        self.assertEqual((counts[FUSED], counts["Tile"]), (1, 0))
 
     @parameterized.product(dtype=["float16", "bfloat16"], shapes=["known", "batch"])
     def test_half_types_round_after_each_op(self, dtype, shapes):
@@ -304,7 +311,7 @@ class PointwiseTest(TestCase):
     def test_near_misses(self):
         x = self.normal([4, 5])
         self.assertNotIn(FUSED, self.compare(traced(lambda x: x * x + x), x))
-        doubles = beside_a_convolution(lambda x: x * x + x)
+        doubles = beside_a_convolution(lambda x: tf.cast(tf.tanh(x) + x, "float32"))
         self.assertNotIn(FUSED, self.compare(doubles, tf.cast(x, "float64")))
         self.assertNotIn(FUSED, self.ops(lambda x: tf.reduce_sum(x * x, 1), [4, 5]))
         self.assertNotIn(FUSED, self.ops(lambda x: tf.reduce_sum(x, [1, 2]), [4, 5, 6]))

@@ -97,6 +97,8 @@ class BatchNormalizationTest(TestCase):
             {"shape": [4, 5, 6, 7], "options": {"trainable": False}},
             {"shape": [4, 5, 6, 7], "options": {"dtype": "mixed_bfloat16"}},
             {"shape": [4, 5, 6, 7], "options": {"dtype": "mixed_float16", "axis": 3}},
+            {"shape": [4, 5, 6, 19], "options": {"dtype": "float64"}},
+            {"shape": [4, 5, 6], "options": {"dtype": "float64", "axis": 1, "scale": False}},
             {"shape": [40, 70], "options": {}},
             {"shape": [4, 9, 7], "options": {}},
             {"shape": [4, 5, 6, 7], "options": {"axis": 1}},
@@ -117,6 +119,14 @@ class BatchNormalizationTest(TestCase):
         if "CPU" in results[0].device:
             self.assertIn(FUSED, counts)
             self.assertNoCommonElements({"Mean", "Sum", "Tile", "BroadcastTo"}, counts)
+
+    def test_a_subclass_may_take_its_own_moments(self):
+        class Uncentred(tfops.layers.BatchNormalization):
+            def _moments(self, inputs, mask):
+                return tf.zeros([3]), tf.ones([3])
+
+        x = self.normal([8, 3])
+        self.assertAllClose(Uncentred(epsilon=0)(x, training=True), x)
 
     @parameterized.product(
         [

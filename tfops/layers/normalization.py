@@ -22,8 +22,8 @@ _SCOPE = "tfops_normalization"  # As in cc/tensorflow/graph/editor.cc. SavedMode
 class BatchNormalization(keras.layers.BatchNormalization):
     """`keras.layers.BatchNormalization`, in a few trips through memory, with sums in float64.
 
-    It takes the arguments of the Keras layer, and has its weights. On a GPU, under XLA and in
-    float64 it runs as that layer does.
+    It takes the arguments of the Keras layer, and has its weights. On a GPU and under XLA
+    it runs as that layer does.
 
     Example:
         >>> BatchNormalization()(tf.ones([8, 4, 4, 3]), training=True).shape
@@ -44,21 +44,24 @@ class BatchNormalization(keras.layers.BatchNormalization):
             return super().call(inputs, training, mask)
 
     def _is_plain(self, inputs: Any) -> bool:
-        single = self.variable_dtype == "float32" and inputs.dtype != tf.float64
-        special = self.synchronized or getattr(self, "renorm", False)
-        return isinstance(inputs, tf.Tensor) and single and not special
+        alike = self.variable_dtype == ("float64" if inputs.dtype == tf.float64 else "float32")
+        own_moments = type(self)._moments is not keras.layers.BatchNormalization._moments
+        special = self.synchronized or getattr(self, "renorm", False) or own_moments
+        return isinstance(inputs, tf.Tensor) and alike and not special
 
     def _call_in_a_graph(self, x: tf.Tensor, learns: bool) -> tf.Tensor:
         """Eager ops cannot be fused."""
         averages = self.moving_mean, self.moving_variance
-        scale = self.gamma if self.scale else tf.ones(self.moving_mean.shape)
-        offset = self.beta if self.center else tf.zeros(self.moving_mean.shape)
+        scale = self.gamma if self.scale else tf.ones(self.moving_mean.shape, self.variable_dtype)
+        offset = self.beta if self.center else tf.zeros(self.moving_mean.shape, self.variable_dtype)
         axis = self.axis % x.shape.rank
         shape = [size if i == axis else None for i, size in enumerate(x.shape)]
         normalize = _trace(
             tf.TensorSpec(shape, x.dtype), axis, self.epsilon, self.compute_dtype, learns
         )
-        y, *statistics = normalize(x, *(tf.cast(v, tf.float32) for v in (scale, offset, *averages)))
+        y, *statistics = normalize(
+            x, *(tf.cast(v, self.variable_dtype) for v in (scale, offset, *averages))
+        )
         for average, value in zip(averages, statistics, strict=True) if learns else ():
             average.assign(average * self.momentum + value * (1 - self.momentum))
         return y
@@ -66,14 +69,16 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
 @functools.lru_cache(maxsize=256)
 def _trace(spec: tf.TensorSpec, axis: int, epsilon: float, dtype: str, learns: bool) -> Any:
+    wide = tf.float64 if spec.dtype == tf.float64 else tf.float32
+
     def normalize(x: tf.Tensor, scale: Any, offset: Any, mean: Any, variance: Any) -> Any:
         with tf.name_scope(_SCOPE):
-            x = tf.cast(x, tf.float32)
+            x = tf.cast(x, wide)
             if learns:
                 others = [i for i in range(x.shape.rank) if i != axis]
                 mean, variance = keras.ops.moments(x, others)
             y = keras.ops.batch_normalization(x, mean, variance, axis, offset, scale, epsilon)
             return tf.cast(y, dtype), mean, variance
 
-    vector = tf.TensorSpec([spec.shape[axis]])
+    vector = tf.TensorSpec([spec.shape[axis]], wide)
     return tf.function(normalize, autograph=False).get_concrete_function(spec, *[vector] * 4)

@@ -16,6 +16,10 @@ namespace tfops::conv {
 Result<Algorithm> Convolve(const Problem& problem, Pass pass, Algorithm requested,
                            const Operands& operands, simd::Isa isa, Host& host);
 
+// Adds an input gradient to what the result holds, by GEMM. It is for float32, channels last.
+Status AddInputGradient(const Problem& problem, const Operands& operands, simd::Isa isa,
+                        Host& host);
+
 }  // namespace tfops::conv
 
 #endif  // TFOPS_CC_CONV_CPU_CONVOLVE_H_

@@ -76,7 +76,8 @@ std::optional<Problem> ForFilterGradient(Problem problem, const Machine& machine
 }  // namespace
 
 std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, const Machine& machine) {
-  if (pass == Pass::kForward || machine.use.filter != FilterUse::kOnce) return std::nullopt;
+  if (pass == Pass::kForward || machine.use.filter != FilterUse::kOnce || machine.use.accumulates)
+    return std::nullopt;
   return pass == Pass::kInputGradient ? ForInputGradient(problem)
                                       : ForFilterGradient(problem, machine);
 }

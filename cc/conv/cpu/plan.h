@@ -32,8 +32,9 @@ struct Use {
   bool input_port = false;
   bool result_port = false;
   bool threads_are_awake = false;
-  // The sums are added to what the result holds, before the epilogue. For a pointwise forward pass
-  // in float32, channels last, without a port for the result. Only the method "gemm" does it.
+  // The sums are added to what the result holds, before the epilogue. For the forward pass and the
+  // input gradient in float32, channels last, without a port for the result. Only the method "gemm"
+  // does it.
   bool accumulates = false;
 };
 

@@ -12,18 +12,6 @@
 namespace tfops::graph {
 namespace {
 
-// The shape of the variable that `node` reads, if the function is called with it. Grappler trusts
-// the same attribute when it folds constants.
-std::optional<Shape> VariableShape(const Node* node) {
-  if (node->type_string() == "Cast") node = InputOf(node, 0).node;
-  if (node->type_string() != "ReadVariableOp") return std::nullopt;
-  const auto shapes =
-      AttrOr(InputOf(node, 0).node, "_handle_shapes", std::vector<tf::PartialTensorShape>());
-  tf::TensorShape shape;
-  if (shapes.size() != 1 || !shapes[0].AsTensorShape(&shape)) return std::nullopt;
-  return ShapeOf(shape);
-}
-
 // Whether each pixel of the result is a linear function of that pixel alone, give or take a bias.
 bool IsPixelwise(const Node* node) {
   const Value filter = InputOf(node, 1);

@@ -35,6 +35,13 @@ bool OnOneDevice(const Node* a, const Node* b) {
   return a->assigned_device_name() == b->assigned_device_name();
 }
 
+bool IsOnlySummed(const Node* node) {
+  if (node->out_edges().size() != 1) return false;
+  const tf::Edge* edge = *node->out_edges().begin();
+  return !edge->IsControlEdge() && edge->dst()->type_string() == "AddN" &&
+         OnOneDevice(edge->dst(), node);
+}
+
 Node* SoleReader(const Node* node) {
   Node* reader = nullptr;
   for (const tf::Edge* edge : node->out_edges()) {
@@ -55,6 +62,16 @@ std::optional<Shape> ConstantIntegers(const Value& value) {
     return std::nullopt;
   }
   return IntegersOf(AttrOr(value.node, "value", tf::Tensor(value.dt, {0})));
+}
+
+std::optional<Shape> VariableShape(const Node* node) {
+  if (node->type_string() == "Cast") node = InputOf(node, 0).node;
+  if (node->type_string() != "ReadVariableOp") return std::nullopt;
+  const auto shapes =
+      AttrOr(InputOf(node, 0).node, "_handle_shapes", std::vector<tf::PartialTensorShape>());
+  tf::TensorShape shape;
+  if (shapes.size() != 1 || !shapes[0].AsTensorShape(&shape)) return std::nullopt;
+  return ShapeOf(shape);
 }
 
 std::optional<Value> MeasuredBy(const Value& sizes) {
@@ -183,6 +200,16 @@ void Editor::Replace(const std::vector<Node*>& members, const std::vector<Node*>
     }
   }
   for (auto member = members.rbegin(); member != members.rend(); ++member) RemoveIfUnread(*member);
+}
+
+void Editor::ReplaceOutputs(Node* node, const std::vector<Value>& values) {
+  if (!status_.ok()) return;
+  for (const tf::Edge* edge : EdgesOutOf(node)) {
+    if (edge->IsControlEdge()) continue;
+    const Value& value = values[edge->src_output()];
+    Check(graph_.UpdateEdge(value.node, value.index, edge->dst(), edge->dst_input()));
+  }
+  RemoveIfUnread(node);
 }
 
 void Editor::RemoveIfUnread(Node* node) {

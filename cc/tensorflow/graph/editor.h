@@ -28,8 +28,15 @@ bool OnOneDevice(const Node* a, const Node* b);
 // The one node that reads `node`, if that is its first input and it is on the same device.
 Node* SoleReader(const Node* node);
 
+// Whether one AddN on the same device reads it, once, and nothing else reads it or waits for it.
+bool IsOnlySummed(const Node* node);
+
 // The values of an integer constant.
 std::optional<Shape> ConstantIntegers(const Value& value);
+
+// The shape of the variable that `node` reads, if the function is called with it. Grappler trusts
+// the same attribute when it folds constants.
+std::optional<Shape> VariableShape(const Node* node);
 
 // The tensor whose shape `sizes` is, if it comes from a Shape or a ShapeN.
 std::optional<Value> MeasuredBy(const Value& sizes);
@@ -124,6 +131,10 @@ class Editor {
   void Replace(const std::vector<Node*>& members, Node* result) {
     Replace(members, {members.back()}, result);
   }
+
+  // Gives the readers of each output of `node` the value that has its index, and removes it. The
+  // caller sees to it that those wait for its control inputs.
+  void ReplaceOutputs(Node* node, const std::vector<Value>& values);
 
   // Takes a node without side effects. What waited for it then waits for its inputs.
   void RemoveIfUnread(Node* node);

@@ -24,13 +24,17 @@ using Source = std::pair<int, int>;  // A node's id, and one of its outputs.
 
 bool IsSupported(const Node* node) {
   const std::string& op = node->type_string();
-  if (op == "Cast") return IsSingleOrHalf(node->input_type(0)) && !AttrOr(node, "Truncate", false);
+  // An expression has only float64, or none.
+  const bool is_double = node->output_type(0) == tf::DT_DOUBLE;
+  if (op == "Cast")
+    return !is_double && IsSingleOrHalf(node->input_type(0)) && !AttrOr(node, "Truncate", false);
   if (op == "BiasAddGrad") return true;
   // A sum along one axis has many results, which are better shared out as stock does it.
   if (Reduces(node)) return AxesOf(node).size() >= (IsOurNormalization(node) ? 1 : 2);
   if (Broadcasts(node)) return node->input_type(1) == tf::DT_INT32;
   if (op == "AddN") return node->num_inputs() >= 2 && node->num_inputs() <= kMostTerms;
-  return FindElementwiseOp(op) != nullptr;
+  const ElementwiseOp* known = FindElementwiseOp(op);
+  return known != nullptr && !(is_double && IsExponential(known->op));
 }
 
 bool ReadsVariable(const Node* node) {
@@ -42,7 +46,8 @@ bool ReadsVariable(const Node* node) {
 // variables besides. Such a value has one element for each channel. The search stops after `depth`
 // ops, which is more than Keras takes from the statistics to a scale or a shift.
 bool IsStatistic(const Node* node, int depth = 12) {
-  if (node->type_string() == "_TfopsMoments") return true;
+  const std::string& op = node->type_string();
+  if (op == "_TfopsMoments" || op == "_TfopsBatchStatistics") return true;
   bool found = false;
   for (const Value& input : depth > 0 ? InputsOf(node) : std::vector<Value>()) {
     if (!IsFloat(input.dt) || input.node->IsConstant() || ReadsVariable(input.node)) continue;
@@ -205,7 +210,7 @@ bool CanMove(const Editor& editor, const Node* node) {
 }
 
 bool CanFuse(const Editor& editor, const Node* node) {
-  return node->num_outputs() == 1 && IsSingleOrHalf(node->output_type(0)) && IsSupported(node) &&
+  return node->num_outputs() == 1 && IsFloat(node->output_type(0)) && IsSupported(node) &&
          CanMove(editor, node);
 }
 

@@ -10,7 +10,8 @@ namespace {
 bool IsSame(const Value& a, const Value& b) { return a.node == b.node && a.index == b.index; }
 
 bool IsFullMean(const Node* node) {
-  return node->type_string() == "Mean" && node->output_type(0) == tf::DT_FLOAT &&
+  return node->type_string() == "Mean" &&
+         (node->output_type(0) == tf::DT_FLOAT || node->output_type(0) == tf::DT_DOUBLE) &&
          AttrOr(node, "keep_dims", false);
 }
 
@@ -57,7 +58,9 @@ void FuseMoments(Editor& editor, Node* mean) {
   const bool widens =
       x.node->type_string() == "Cast" && CanFuse(editor, x.node) && OnOneDevice(x.node, mean);
   tf::NodeBuilder builder(mean->name(), "_TfopsMoments");
-  builder.Input(widens ? InputOf(x.node, 0) : x).Attr("axes", AxesOf(mean));
+  builder.Input(widens ? InputOf(x.node, 0) : x)
+      .Attr("U", mean->output_type(0))
+      .Attr("axes", AxesOf(mean));
   Node* result = editor.Add(mean, builder);
   if (widens) editor.CopyControls(x.node, result);
 

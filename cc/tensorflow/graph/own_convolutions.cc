@@ -72,7 +72,8 @@ void Adopt(Editor& editor, Node* node) {
     carrier = sizes;
   }
   TakeInPad(*convolution);
-  if (convolution->members.size() > 1 || IsBesideAverage(*convolution))
+  const bool is_summed = convolution->pass == Pass::kInputGradient && IsOnlySummed(node);
+  if (convolution->members.size() > 1 || is_summed || IsBesideAverage(*convolution))
     Swap(editor, node, *convolution);
   if (sizes != nullptr) editor.RemoveIfUnread(sizes);
 }

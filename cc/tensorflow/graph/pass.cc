@@ -102,8 +102,9 @@ bool Rewrite(Editor& editor) {
   const bool has_layers = HasOurLayers(editor.graph());
   if (has_layers && editor.is_enabled()) apply({ChainLayers});
   if (has_layers) {
-    apply({AdoptOwnConvolutions, TakeAveragesFirst, ShortenNormalizations, SplitCompositions,
-           FusePointwise, SwapDenseProducts, SwapOtherPooling});
+    apply({AdoptOwnConvolutions, TakeAveragesFirst, AccumulateGradients, SplitBatchNorms,
+           ShortenNormalizations, SplitCompositions, FusePointwise, SwapDenseProducts,
+           SwapOtherPooling});
   }
   if (editor.is_enabled()) apply({SwapMovement});
   if (has_layers || editor.is_enabled()) apply({SwapMaxPoolGradients});

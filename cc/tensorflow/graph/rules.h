@@ -20,11 +20,17 @@ void SwapConvolutions(Editor& editor);
 // Makes one op of each run of layers whose weights the graph does not train.
 void ChainLayers(Editor& editor);
 
-// Lets the convolutions of tfops's own layers take in a Pad, and be moved by TakeAveragesFirst.
+// Lets the convolutions of tfops's own layers take in a Pad, and be changed by the next two rules.
 void AdoptOwnConvolutions(Editor& editor);
 
 // Moves an average pooling in front of the 1 x 1 convolution that it follows, in all three passes.
 void TakeAveragesFirst(Editor& editor);
+
+// Has the input gradient of a wide 1 x 1 layer add itself into the sum that it is part of.
+void AccumulateGradients(Editor& editor);
+
+// Writes each FusedBatchNorm and its gradient as elementwise ops, for the later rules to fuse.
+void SplitBatchNorms(Editor& editor);
 
 // Takes a normalization's statistics in one op, and lets its relu's gradient do without the result.
 void ShortenNormalizations(Editor& editor);

@@ -131,22 +131,21 @@ class Splitter {
   bool channels_first_;
 };
 
-// With oneDNN, it also fuses an inference's batch normalization with its relu.
+// With oneDNN, it also fuses a batch normalization with its relu.
 void SplitNormalization(Editor& editor, Node* fused) {
-  const auto is_further_output = [](const tf::Edge* edge) { return edge->src_output() > 0; };
-  if (!editor.IsOnLocalCpu(fused) || fused->output_type(0) != tf::DT_FLOAT ||
-      fused->num_inputs() != 5 || AttrOr(fused, "is_training", true) ||
-      AttrOr<std::string>(fused, "activation_mode", "") != "Relu" ||
-      std::any_of(fused->out_edges().begin(), fused->out_edges().end(), is_further_output)) {
+  if (!editor.IsOnLocalCpu(fused) || fused->num_inputs() != 5 ||
+      AttrOr<std::string>(fused, "activation_mode", "") != "Relu") {
     return;
   }
   tf::NodeBuilder builder(fused->name(), "FusedBatchNormV3");
   for (const Value& input : InputsOf(fused)) builder.Input(input);
-  for (const char* name : {"epsilon", "data_format", "is_training"})
+  for (const char* name : {"epsilon", "exponential_avg_factor", "data_format", "is_training"})
     builder.Attr(name, *fused->attrs().Find(name));
   Node* normalized = editor.Add(fused, builder);
   editor.CopyControls(fused, normalized);
-  editor.Replace({fused}, editor.Apply(fused, "Relu", {normalized}));
+  std::vector<Value> outputs = {editor.Apply(fused, "Relu", {normalized})};
+  for (int i = 1; i < fused->num_outputs(); ++i) outputs.emplace_back(normalized, i);
+  editor.ReplaceOutputs(fused, outputs);
 }
 
 }  // namespace

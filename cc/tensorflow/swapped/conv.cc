@@ -1,4 +1,5 @@
 // The three passes of convolution, on the inputs of the stock ops.
+#include <algorithm>
 #include <vector>
 
 #include "cc/conv/cpu/convolve.h"
@@ -34,6 +35,14 @@ TFOPS_REGISTER_SWAPPED_CONV("_TfopsConvBackpropInput")
     .Input("out_backprop: T")
     .Attr("Tshape: {int32, int64}");
 
+// The same plus `addend`, whose buffer it takes over if it can. For float32, channels last.
+TFOPS_REGISTER_SWAPPED_CONV("_TfopsConvBackpropInputAdd")
+    .Input("input_sizes: Tshape")
+    .Input("filter: T")
+    .Input("out_backprop: T")
+    .Input("addend: T")
+    .Attr("Tshape: {int32, int64}");
+
 TFOPS_REGISTER_SWAPPED_CONV("_TfopsConvBackpropFilter")
     .Input("input: T")
     .Input("filter_sizes: Tshape")
@@ -59,6 +68,7 @@ class SwappedConv final : public tf::OpKernel {
       const Shape bias = ShapeOf(context->input(2).shape());
       OP_REQUIRES_OK(context, ToTf(CheckBias(bias, shape, options_.attributes)));
     }
+    if (context->num_inputs() > kAddend) return context->SetStatus(Add(context, problem, shape));
     tf::Tensor* result = nullptr;
     OP_REQUIRES_OK(context, AllocateOutput(context, 0, shape, &result));
     std::vector<const void*> data(context->num_inputs());
@@ -78,6 +88,27 @@ class SwappedConv final : public tf::OpKernel {
   }
 
  private:
+  static constexpr int kAddend = 3;
+
+  absl::Status Add(tf::OpKernelContext* context, const conv::Problem& problem,
+                   const Shape& shape) const {
+    const tf::Tensor& addend = context->input(kAddend);
+    if (ShapeOf(addend.shape()) != shape) {
+      return ToTf(Error("AddN takes operands of one shape, got ", ToString(shape), " and ",
+                        ToString(ShapeOf(addend.shape()))));
+    }
+    tf::Tensor* result = nullptr;
+    TF_RETURN_IF_ERROR(AllocateOutput(context, 0, shape, &result, {kAddend}));
+    // A copy gives the same bits as the addend's own buffer, which adding afterwards would not.
+    if (result->data() != addend.data())
+      std::copy_n(addend.flat<float>().data(), addend.NumElements(), result->flat<float>().data());
+    OpHost host(context);
+    TraceRun(type_string(), Name(conv::Algorithm::kGemm));
+    return host.Explain(AddInputGradient(
+        problem, {context->input(2).data(), context->input(1).data(), result->data()},
+        *simd::ActiveIsa(), host));
+  }
+
   // Of the input or the filter, of which a gradient's op has only the sizes.
   static Shape OperandShape(tf::OpKernelContext* context, int index) {
     const tf::Tensor& tensor = context->input(index);
@@ -151,6 +182,8 @@ class SwappedConv final : public tf::OpKernel {
 
 REGISTER_KERNEL_BUILDER(Name("_TfopsConv").Device(tf::DEVICE_CPU), SwappedConv<Pass::kForward>);
 REGISTER_KERNEL_BUILDER(Name("_TfopsConvBackpropInput").Device(tf::DEVICE_CPU),
+                        SwappedConv<Pass::kInputGradient>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsConvBackpropInputAdd").Device(tf::DEVICE_CPU),
                         SwappedConv<Pass::kInputGradient>);
 REGISTER_KERNEL_BUILDER(Name("_TfopsConvBackpropFilter").Device(tf::DEVICE_CPU),
                         SwappedConv<Pass::kFilterGradient>);

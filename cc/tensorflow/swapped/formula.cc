@@ -20,7 +20,7 @@ Result<Shape> BroadcastTo(const Shape& input, const tf::Tensor& sizes) {
 
 // Gradients tile only along axes of size 1, which is to broadcast, and needs no copy. Otherwise
 // `input` becomes one, in `copy`. Either way `shape` becomes the result's.
-absl::Status Tile(tf::OpKernelContext* context, const tf::Tensor& multiples,
+absl::Status Tile(tf::OpKernelContext* context, tf::DataType type, const tf::Tensor& multiples,
                   pointwise::Input* input, Shape* shape, tf::Tensor* copy) {
   const Shape counts = IntegersOf(multiples);
   if (multiples.dims() != 1 || counts.size() != shape->size() || !IsKnown(counts)) {
@@ -30,7 +30,7 @@ absl::Status Tile(tf::OpKernelContext* context, const tf::Tensor& multiples,
   // With each axis split into its repeats and its own size, every tiling is a broadcast.
   pointwise::Problem split;
   split.inputs = {{input->data, {}, input->dtype}};
-  split.steps = {{pointwise::Op::kCopy, 0, 0}};
+  split.steps = {{pointwise::Op::kCopy, 0, 0, input->dtype}};
   bool broadcasts = true;
   for (size_t i = 0; i < counts.size(); ++i) {
     split.shape.insert(split.shape.end(), {counts[i], (*shape)[i]});
@@ -41,8 +41,8 @@ absl::Status Tile(tf::OpKernelContext* context, const tf::Tensor& multiples,
   for (size_t i = 0; i < counts.size(); ++i) (*shape)[i] *= counts[i];
   if (broadcasts) return absl::OkStatus();
 
-  TF_RETURN_IF_ERROR(AllocateScratch(context, tf::DT_FLOAT, tf::TensorShape(*shape), copy));
-  *input = {copy->data(), *shape};  // A half type fits in float32 as it is.
+  TF_RETURN_IF_ERROR(AllocateScratch(context, type, tf::TensorShape(*shape), copy));
+  *input = {copy->data(), *shape, input->dtype};
   split.stored = {1, copy->data()};
   OpHost host(context);
   return host.Explain(Evaluate(split, *simd::ActiveIsa(), host));
@@ -126,8 +126,9 @@ absl::Status Formula::ReadCall(tf::OpKernelContext* context, Call* call) const {
   for (const auto& [op, tiles, first, second, dtype, slope] : terms_) {
     if (tiles) {
       shapes.push_back(shapes[first]);
-      TF_RETURN_IF_ERROR(Tile(context, context->input(inputs_ + second), &inputs[first],
-                              &shapes.back(), &copies.emplace_back()));
+      TF_RETURN_IF_ERROR(Tile(context, context->input_dtype(first),
+                              context->input(inputs_ + second), &inputs[first], &shapes.back(),
+                              &copies.emplace_back()));
       continue;
     }
     if (op != nullptr && !op->broadcasts && shapes[first] != shapes[second]) {

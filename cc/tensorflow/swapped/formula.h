@@ -13,16 +13,16 @@
 // `operands`, one of `types`, and one of `slopes` for a leaky relu's sake. An op is one of
 // kElementwiseOps, or BroadcastTo or Tile, whose second operand is in `shapes`. A Tile's first is
 // an input that no other op reads. `results` names the values that are wanted.
-#define TFOPS_REGISTER_FORMULA_OP(name)               \
-  REGISTER_OP(name)                                   \
-      .Input("inputs: Tinputs")                       \
-      .Input("shapes: num_shapes * int32")            \
-      .Attr("Tinputs: list({half, bfloat16, float})") \
-      .Attr("num_shapes: int >= 0")                   \
-      .Attr("ops: list(string)")                      \
-      .Attr("types: list(type) >= 0")                 \
-      .Attr("slopes: list(float)")                    \
-      .Attr("operands: list(int)")                    \
+#define TFOPS_REGISTER_FORMULA_OP(name)                       \
+  REGISTER_OP(name)                                           \
+      .Input("inputs: Tinputs")                               \
+      .Input("shapes: num_shapes * int32")                    \
+      .Attr("Tinputs: list({half, bfloat16, float, double})") \
+      .Attr("num_shapes: int >= 0")                           \
+      .Attr("ops: list(string)")                              \
+      .Attr("types: list(type) >= 0")                         \
+      .Attr("slopes: list(float)")                            \
+      .Attr("operands: list(int)")                            \
       .Attr("results: list(int)")
 
 namespace tfops {

@@ -14,9 +14,10 @@ inline constexpr const char* kInlinedOps[] = {
     // Those of tfops.
     "Tfops>GemmConv", "Tfops>GemmConvGradInput", "Tfops>GemmConvGradFilter",
     "Tfops>GemmConvGradEpilogue", "_TfopsConv", "_TfopsConvBackpropInput",
-    "_TfopsConvBackpropFilter", "_TfopsPointwise", "_TfopsUpdate", "_TfopsMoments", "_TfopsMatMul",
-    "_TfopsSlice", "_TfopsPad", "_TfopsConcatV2", "_TfopsMaxPool", "_TfopsAvgPool",
-    "_TfopsMaxPoolGrad", "_TfopsAvgPoolGrad",
+    "_TfopsConvBackpropInputAdd", "_TfopsConvBackpropFilter", "_TfopsPointwise", "_TfopsUpdate",
+    "_TfopsMoments", "_TfopsBatchStatistics", "_TfopsBatchGradient", "_TfopsMatMul", "_TfopsSlice",
+    "_TfopsPad", "_TfopsConcatV2", "_TfopsMaxPool", "_TfopsAvgPool", "_TfopsMaxPoolGrad",
+    "_TfopsAvgPoolGrad",
     // What is left of normalizations and optimizers.
     "ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp", "AddV2",
     "Sub", "Mul", "RealDiv", "Neg", "Maximum", "GreaterEqual", "SelectV2", "Sqrt", "Rsqrt",

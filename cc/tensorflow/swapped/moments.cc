@@ -13,10 +13,11 @@ namespace {
 // The outputs keep the rank of the input.
 REGISTER_OP("_TfopsMoments")
     .Input("x: T")
-    .Output("mean: float")
-    .Output("squares: float")
-    .Output("rest: float")
-    .Attr("T: {half, bfloat16, float}")
+    .Output("mean: U")
+    .Output("squares: U")
+    .Output("rest: U")
+    .Attr("T: {half, bfloat16, float, double}")
+    .Attr("U: {float, double}")
     .Attr("axes: list(int)")
     .SetShapeFn(tf::shape_inference::UnknownShape);
 
@@ -31,11 +32,11 @@ class SwappedMoments final : public tf::OpKernel {
     const pointwise::Input x = {input.data(), ShapeOf(input.shape()), DTypeOf(input.dtype())};
     const Result<Shape> kept = Reduced(x.shape, axes_, true);
     OP_REQUIRES_OK(context, ToTf(kept.status()));
-    float* results[3];
+    void* results[3];
     for (int i = 0; i < 3; ++i) {
       tf::Tensor* output = nullptr;
       OP_REQUIRES_OK(context, AllocateOutput(context, i, *kept, &output));
-      results[i] = static_cast<float*>(output->data());
+      results[i] = output->data();
     }
     OpHost host(context);
     OP_REQUIRES_OK(context, host.Explain(FindMoments(x, *kept, {results[0], results[1], results[2]},

@@ -15,7 +15,7 @@ namespace {
 // result itself. For BiasAddGrad, `axes` holds the one axis that is kept: 1 or -1.
 TFOPS_REGISTER_FORMULA_OP("_TfopsPointwise")
     .Output("outputs: Toutputs")
-    .Attr("Toutputs: list({half, bfloat16, float})")
+    .Attr("Toutputs: list({half, bfloat16, float, double})")
     .Attr("stores: bool")
     .Attr("reduction: {'Sum', 'Mean', 'BiasAddGrad'} = 'Sum'")
     .Attr("axes: list(int) = []")

@@ -310,6 +310,7 @@ class CorrelationPlan final : public Plan {
         task.block.sources = PartOf(channels_.sources, blocking_.sources, part);
         const BoxPatches<T> boxes = StageBoxes(task, bundles_[phase], targets, memory);
         if (boxes.empty() || Volume(phases_[phase].taps()) == 0) {
+          if (use_.accumulates) break;
           for (const BoxPatch<T>& box : boxes) Clear(box.target, channels.size());
           break;
         }
