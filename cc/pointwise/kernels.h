@@ -25,6 +25,7 @@ enum class Op : uint8_t {
   kSquaredDifference,
   kMaximum,
   kMinimum,
+  kMask,  // The first operand, or 0 where the second is 0.
   kNegate,
   kSquareRoot,
   kInverseSquareRoot,
@@ -70,6 +71,7 @@ constexpr Operands OperandsOf(Op op) {
     case Op::kDivide:
     case Op::kMaximum:  // Of 0 and -0, it gives the first.
     case Op::kMinimum:
+    case Op::kMask:
     case Op::kLeakyReluGradient:
     case Op::kSigmoidGradient:
     case Op::kTanhGradient:

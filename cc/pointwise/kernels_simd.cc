@@ -86,6 +86,8 @@ TFOPS_INLINE void Apply(Op op, Vec<Real> (&firsts)[kCount], const Vec<Real> (&se
       return map([](V a, V b) { return a < b ? b : a >= b ? a : a + b; });
     case Op::kMinimum:
       return map([](V a, V b) { return a > b ? b : a <= b ? a : a + b; });
+    case Op::kMask:
+      return map([](V x, V mask) { return mask != 0 ? x : 0; });
     case Op::kNegate:
       return map([](V x, V) { return -x; });
     case Op::kSquareRoot:

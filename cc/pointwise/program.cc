@@ -8,8 +8,8 @@ namespace {
 
 // Whether the result is an operand's value, give or take its sign, or a small integer or a NaN.
 bool OnlySelects(Op op) {
-  return op == Op::kCopy || op == Op::kNegate || op == Op::kRelu || op == Op::kRelu6 ||
-         op == Op::kReluGradient || op == Op::kRelu6Gradient;
+  return op == Op::kCopy || op == Op::kMask || op == Op::kNegate || op == Op::kRelu ||
+         op == Op::kRelu6 || op == Op::kReluGradient || op == Op::kRelu6Gradient;
 }
 
 // Whether a NaN that it gives is an operand's, or else the processor's default one.

@@ -38,6 +38,8 @@ double Define(Op op, double a, double b) {
       return std::isnan(a) || a > b ? a : b;
     case Op::kMinimum:
       return std::isnan(a) || a < b ? a : b;
+    case Op::kMask:
+      return b != 0 ? a : 0;
     case Op::kNegate:
       return -a;
     case Op::kSquareRoot:

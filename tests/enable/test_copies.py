@@ -4,8 +4,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 import tfops
-from tests.enable.support import TestCase, kernels
-from tests.enable.test_pointwise import beside_a_convolution
+from tests.enable.support import TestCase, beside_a_convolution, kernels
 from tests.support import BOUNDS, with_gradients
 
 SHAPE = [3, 9, 8, 40]

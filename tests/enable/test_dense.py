@@ -5,8 +5,7 @@ from absl.testing import parameterized
 from tensorflow.python.framework.test_util import IsMklEnabled
 
 import tfops
-from tests.enable.support import TestCase
-from tests.enable.test_pointwise import beside_a_convolution
+from tests.enable.support import TestCase, beside_a_convolution
 from tests.support import with_gradients
 from tfops import _trace
 

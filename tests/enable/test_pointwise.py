@@ -308,7 +308,20 @@ class PointwiseTest(TestCase):
         inputs = map(self.normal, ([2, 5, 5, 3], [1, 1, 3, 4], [2, 5, 5, 4]))
         self.assertNoCommonElements({"AddV2", "AddN"}, self.compare(function, *inputs))
 
+    @parameterized.product(
+        mask=[[], [4, 1, 1], [4, 3, 5], [2, 4, 1, 5]], dtype=["bfloat16", "float32", "float64"]
+    )
+    def test_a_choice_between_a_tensor_and_zero(self, mask, dtype):
+        x = tf.cast(np.resize(SPECIAL, [4, 3, 5]), dtype)
+        function = beside_a_convolution(lambda x, keep: tf.where(keep, x, tf.zeros([], dtype)))
+        keep = self.normal(mask) > 0
+        actual, counts = self.run_enabled(function, x, keep)
+        self.assertAllEqual(actual, function(x, keep))
+        self.assertEqual((counts[FUSED], counts["SelectV2"]), (1, 0))
+
     def test_near_misses(self):
+        for other in (-0.0, 1.0, [0.0] * 5):
+            self.assertIn("SelectV2", self.ops(lambda x, y=other: tf.where(x > 0, x, y), [4, 1]))
         x = self.normal([4, 5])
         self.assertNotIn(FUSED, self.compare(traced(lambda x: x * x + x), x))
         doubles = beside_a_convolution(lambda x: tf.cast(tf.tanh(x) + x, "float32"))

@@ -4,8 +4,7 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
-from tests.enable.support import TestCase, traced
-from tests.enable.test_pointwise import beside_a_convolution
+from tests.enable.support import TestCase, beside_a_convolution, traced
 from tests.support import BOUNDS, with_gradients
 
 

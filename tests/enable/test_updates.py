@@ -6,8 +6,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 import tfops
-from tests.enable.support import TestCase
-from tests.enable.test_pointwise import beside_a_convolution
+from tests.enable.support import TestCase, beside_a_convolution
 
 UPDATE = "_TfopsUpdate"
 

@@ -22,6 +22,7 @@ _ACTIVATIONS: dict[str, _Function] = {
     "relu": functional.relu,
     "sigmoid": torch.sigmoid,
     "silu": functional.silu,
+    "hard_silu": functional.hardswish,
     "softmax": lambda x: x.softmax(1),
 }
 
@@ -32,8 +33,8 @@ class TorchModel(nn.Module):
     def __init__(self, model: keras.Model) -> None:
         super().__init__()
         self.learners = nn.ModuleList()
-        # Tensors go by the name of the layer that makes them.
-        names = {id(layer.output): layer.name for layer in model.layers}
+        # Tensors go by the name of the layer, or the bare operation, that makes them.
+        names = {id(layer.output): layer.name for layer in model.operations}
         self.first, *_ = names.values()
         self.calls = [
             (
@@ -41,7 +42,7 @@ class TorchModel(nn.Module):
                 self._convert(layer),
                 [names[id(x)] for x in keras.tree.flatten(layer.input)],
             )
-            for layer in model.layers[1:]
+            for layer in model.operations[1:]
         ]
         self.last_readers = {source: name for name, _, sources in self.calls for source in sources}
         self.to(memory_format=torch.channels_last)
@@ -126,6 +127,12 @@ def _without_weights(layer: Any) -> list[_Function]:
             return [lambda *xs: torch.cat(xs, 1)]
         case layers.ZeroPadding2D():
             return [_pad(*layer.padding)]
+        case layers.Cropping2D():
+            return [_pad(*(-np.array(layer.cropping)).tolist())]
+        case _ if not isinstance(layer, layers.Layer):  # MobileNetV3's x + 3 and x * (1 / 6).
+            function = {"Add": operator.add, "Multiply": operator.mul}[type(layer).__name__]
+            _, number = layer._inbound_nodes[0].arguments.args
+            return [lambda x: function(x, number)]
         case layers.MaxPooling2D():
             both_sides, further = _padding(layer, layer.pool_size)
             return [

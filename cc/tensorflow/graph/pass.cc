@@ -103,7 +103,7 @@ bool Rewrite(Editor& editor) {
   if (has_layers && editor.is_enabled()) apply({ChainLayers});
   if (has_layers) {
     apply({AdoptOwnConvolutions, TakeAveragesFirst, AccumulateGradients, SplitBatchNorms,
-           ShortenNormalizations, SplitCompositions, FusePointwise, SwapDenseProducts,
+           ShortenNormalizations, PrepareElementwiseOps, FusePointwise, SwapDenseProducts,
            SwapOtherPooling});
   }
   if (editor.is_enabled()) apply({SwapMovement});

@@ -137,8 +137,8 @@ bool AddsConvolution(const Node* node) {
 }
 
 // One op alone is left to stock, which starts sooner on a small tensor. Exceptions are ops on a
-// convolution's tensors or on a variable, which tend to be large; Erfc, at which stock is slow; and
-// sums over the batch, which stock takes in float32, or for a bias even in bfloat16.
+// convolution's tensors or on a variable, which tend to be large; Erfc and masks, at which stock is
+// slow; and sums over the batch, which stock takes in float32, or for a bias even in bfloat16.
 bool Pays(const Editor& editor, const Expression& expression) {
   if (expression.members.size() != 1) return expression.members.size() > 1;
   const Node* only = expression.members[0];
@@ -146,7 +146,8 @@ bool Pays(const Editor& editor, const Expression& expression) {
   const bool casts_variable =
       only->type_string() == "Cast" && InputOf(only, 0).node->type_string() == "ReadVariableOp";
   return FeedsConvolution(only) || AddsConvolution(only) || casts_variable ||
-         UpdateBy(editor, expression) != nullptr || only->type_string() == "Erfc";
+         UpdateBy(editor, expression) != nullptr || only->type_string() == "Erfc" ||
+         only->type_string() == "_TfopsMask";
 }
 
 // Grappler makes one node of a run of unary ops, such as the exp(-x^2) in GELU's gradient.
@@ -165,10 +166,30 @@ void SplitComposition(Editor& editor, Node* node) {
   editor.Replace({node}, value.node);
 }
 
+bool IsScalarZero(const Node* node) {
+  const tf::Tensor value = AttrOr(node, "value", tf::Tensor());
+  return node->IsConstant() && value.dims() == 0 &&
+         absl::c_all_of(value.tensor_data(), [](char byte) { return byte == 0; });
+}
+
+// Dropout and the gradient of a maximum choose between a tensor and 0, for which stock's kernel
+// broadcasts element by element.
+void MakeMask(Editor& editor, Node* node) {
+  if (node->type_string() != "SelectV2" || !IsFloat(node->output_type(0)) ||
+      !CanMove(editor, node) || !IsScalarZero(InputOf(node, 2).node)) {
+    return;
+  }
+  tf::NodeBuilder cast(editor.NameFor(node, "Cast"), "Cast");
+  Node* mask = editor.Add(node, cast.Input(InputOf(node, 0)).Attr("DstT", node->output_type(0)));
+  tf::NodeBuilder builder(node->name(), "_TfopsMask");
+  editor.Replace({node}, editor.Add(node, builder.Input(InputOf(node, 1)).Input(mask)));
+}
+
 }  // namespace
 
-void SplitCompositions(Editor& editor) {
+void PrepareElementwiseOps(Editor& editor) {
   editor.ForEachNode([&](Node* node) { SplitComposition(editor, node); });
+  editor.ForEachNode([&](Node* node) { MakeMask(editor, node); });
 }
 
 void FusePointwise(Editor& editor) {

@@ -35,8 +35,9 @@ void SplitBatchNorms(Editor& editor);
 // Takes a normalization's statistics in one op, and lets its relu's gradient do without the result.
 void ShortenNormalizations(Editor& editor);
 
-// Takes apart the runs of unary ops that Grappler has joined, if an expression can take them in.
-void SplitCompositions(Editor& editor);
+// Puts ops in a form that an expression can take in: the runs of unary ops that Grappler has
+// joined, and choices between a tensor and 0. FusePointwise must follow.
+void PrepareElementwiseOps(Editor& editor);
 
 // Makes one op of each expression of elementwise ops, which may end in the update of a variable.
 void FusePointwise(Editor& editor);

@@ -22,6 +22,14 @@ TFOPS_REGISTER_FORMULA_OP("_TfopsPointwise")
     .Attr("keep_dims: bool = false")
     .SetShapeFn(tf::shape_inference::UnknownShape);
 
+// It has no kernel: the pass makes it only as a member of an expression.
+REGISTER_OP("_TfopsMask")
+    .Input("x: T")
+    .Input("mask: T")
+    .Output("y: T")
+    .Attr("T: type")
+    .SetShapeFn(tf::shape_inference::UnknownShape);
+
 class Pointwise final : public tf::OpKernel {
  public:
   explicit Pointwise(tf::OpKernelConstruction* context) : OpKernel(context), formula_(context) {
