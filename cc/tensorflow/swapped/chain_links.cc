@@ -94,12 +94,10 @@ Links Pool(const Attributes& attributes, bool averages) {
 }
 
 Links Elementwise(const std::string& name, const Attributes& attributes) {
-  if (name == "Maximum") return {{op::Elementwise{Op::kMaximum}, {0, 1}}};
   if (name == "Minimum") return {{op::Elementwise{Op::kMinimum}, {0, 1}}};
-  if (name == "Sqrt") return {{op::Elementwise{Op::kSquareRoot}, {0}}};
-  if (name == "Rsqrt") return {{op::Elementwise{Op::kInverseSquareRoot}, {0}}};
   if (name == "LeakyRelu") return {{op::LeakyRelu{attributes.Or("alpha", 0.2f)}, {0}}};
-  if (name == "Relu" || name == "Relu6" || name == "Sigmoid" || name == "_MklSwish") {
+  if (name == "Relu" || name == "Relu6" || name == "Sigmoid" || name == "_MklSwish" ||
+      name == "Sqrt" || name == "Rsqrt") {
     return {{op::Elementwise{FindElementwiseOp(name)->op}, {0}}};
   }
   if (name == "AddN") {
