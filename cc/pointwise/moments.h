@@ -16,8 +16,8 @@ struct Moments {
   void* rest;
 };
 
-// `kept` is the shape of x, with 1 on each axis that the means run along. The
-// order of the sums does not follow the threads. Fails only if the host has no memory.
+// `kept` is the shape of x, with 1 on each axis that the means run along. The order of the sums
+// does not follow the threads. Fails only if the host has no memory.
 Status FindMoments(const Input& x, const Shape& kept, const Moments& moments, simd::Isa isa,
                    Host& host);
 

@@ -170,7 +170,9 @@ inline bool MustServe(std::string_view method, const Problem& p, Pass pass, simd
   if (method == "lanewise") return narrow && !ungrouped;
   if (method == "winograd") {
     const int64_t taps = Volume(filter);
-    const bool straight = (taps == 3 || taps == 5 || taps == 7) && filter[0] == 1 &&
+    const Axis& along = p.axes[filter[1] > 1 ? 1 : 2];
+    const bool straight = along.pad_before == along.span() / 2 && along.output == along.input &&
+                          (taps == 3 || taps == 5 || taps == 7) && filter[0] == 1 &&
                           p.axes[1].input > 1 && p.axes[2].input > 1;
     return p.Each(&Axis::stride) == Point{1, 1, 1} &&
            (filter == Point{1, 3, 3} || filter == Point{1, 5, 5} || straight);

@@ -125,9 +125,9 @@ TEST(Conv, WinogradReusesItsScratch) {
 TEST(Conv, FiltersOfOneRowOrColumn) {
   for (const int64_t taps : {3, 5, 7}) {
     for (const Shape& filter : {Shape{1, taps}, Shape{taps, 1}}) {
-      const std::vector<Layer> layers = {{2, {17, 18}, filter, 19, 35},
-                                         {3, {8, 4}, filter, 150, 70, 1, 2},
-                                         {1, {23, 21}, filter, 6, 9, 1, 2, 2, 3}};
+      const std::vector<Layer> layers = {{2, {17, 18}, filter, 19, 35, 1, taps / 2},
+                                         {3, {8, 4}, filter, 150, 70, 1, taps / 2},
+                                         {1, {23, 21}, filter, 6, 9, 1, taps - 1, 2, 3}};
       for (const Layer& layer : layers) CheckAllMethods(*layer.ToProblem(), Data::kNormal, {1, 7});
     }
   }

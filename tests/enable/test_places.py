@@ -89,6 +89,17 @@ def conv(x, w):
     return tf.nn.conv2d(x, w, 1, "SAME")
 
 
+# Each has a constant that the pass makes an attribute of, or drops.
+WITH_CONSTANTS = [
+    lambda x, w, keep: tf.where(keep, x, 0.0),
+    lambda x, w, keep: tf.reduce_sum(x, [0, 1]),
+    lambda x, w, keep: (
+        tf.nn.moments(x, [0, 1, 2], keepdims=True)[0] + tf.nn.moments(x, [0, 1, 2])[1]
+    ),
+    lambda x, w, keep: tf.nn.conv2d(tf.pad(x, [[0, 0], [1, 2], [2, 1], [0, 0]]), w, 1, "VALID"),
+]
+
+
 class PlacesTest(TestCase):
     def setUp(self):
         super().setUp()
@@ -165,6 +176,39 @@ class PlacesTest(TestCase):
                 return [session.run(outputs, {x: self.x.numpy(), taken: t}) for t in (False, True)]
 
         self.assertIn("_TfopsPointwise", self.compare(run))
+
+    @parameterized.parameters(*WITH_CONSTANTS)
+    def test_a_constant_keeps_its_reader_in_a_v1_loop(self, function):
+        v1 = tf.compat.v1
+        self.addCleanup(v1.enable_control_flow_v2)
+        v1.disable_control_flow_v2()
+        with tfops.enable(), tf.Graph().as_default(), v1.Session() as session:
+            x, w = (v1.placeholder("float32", [3, 3, 3, 3]) for _ in range(2))
+            keep, rounds = v1.placeholder("bool", []), v1.placeholder("int32", [])
+            count, y = tf.while_loop(
+                lambda i, _: i < rounds,
+                lambda i, _: (i + 1, function(x, w, keep)),
+                [0, function(x, w, keep)],
+            )
+            feed = {x: np.ones(x.shape), w: np.ones(x.shape), keep: True, rounds: 3}
+            self.assertEqual(session.run([count, y, tf.nn.conv2d(x, w, 1, "SAME")], feed)[0], 3)
+
+    @parameterized.parameters(*WITH_CONSTANTS)
+    def test_a_constant_keeps_its_reader_after_an_assignment(self, function):
+        v1 = tf.compat.v1
+        with tfops.enable(), tf.Graph().as_default(), v1.Session() as session:
+            x, w = (v1.placeholder("float32", [3, 3, 3, 3]) for _ in range(2))
+            keep, slow = v1.placeholder("bool", []), v1.placeholder("float32", [400, 400])
+            variable = tf.Variable(0.0)
+            session.run(variable.initializer)
+            assignment = variable.assign(tf.reduce_max(slow @ slow @ slow), read_value=False)
+            with tf.control_dependencies([assignment]):
+                y = function(x, w, keep)
+            with tf.control_dependencies([y]):
+                value = variable.read_value()
+            feed = {x: np.ones(x.shape), w: np.ones(x.shape), keep: True, slow: np.ones(slow.shape)}
+            results = session.run([value, y, tf.nn.conv2d(x, w, 1, "SAME")], feed)
+        self.assertEqual(results[0], 400**2)
 
     def test_custom_gradients_and_overrides(self):
         @tf.custom_gradient

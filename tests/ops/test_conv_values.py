@@ -61,12 +61,14 @@ class ConvValuesTest(TestCase):
         with tf.device("CPU:0"):
             self.check(Conv([2, size, size, inputs], [*filter, inputs, 48]), algorithm="winograd")
 
-    def test_a_causal_convolution_never_sees_the_future(self):
-        x, w = self.normal([4, 256, 128]), self.normal([7, 128, 128])
-        changed = np.concatenate([x[:, :101], 1e6 * x[:, 101:]], axis=1)
+    @parameterized.product(width=[1, 25], padding=["VALID", [[6, 0], [0, 0]]])
+    def test_a_causal_convolution_never_sees_the_future(self, width, padding):
+        x, w = self.normal([4, 128, width, 64]), self.normal([7, 1, 64, 64])
+        changed = np.concatenate([x[:, :41], 1e6 * x[:, 41:]], axis=1)
         with tf.device("CPU:0"):
-            y, z = (tfops.conv1d(inputs, w, 1, [[6, 0]]) for inputs in (x, changed))
-        self.assertAllEqual(y[:, :101], z[:, :101])
+            y, z = (tfops.conv2d(inputs, w, 1, padding) for inputs in (x, changed))
+        past = 41 - 6 if padding == "VALID" else 41
+        self.assertAllEqual(y[:, :past], z[:, :past])
 
     @on_each_device
     def test_outputs_that_are_mostly_padding_keep_the_bound(self):

@@ -22,8 +22,8 @@ _SCOPE = "tfops_normalization"  # As in cc/tensorflow/graph/editor.cc. SavedMode
 class BatchNormalization(keras.layers.BatchNormalization):
     """`keras.layers.BatchNormalization`, in a few trips through memory, with sums in float64.
 
-    It takes the arguments of the Keras layer, and has its weights. On a GPU and under XLA
-    it runs as that layer does.
+    It takes the arguments of the Keras layer, and has its weights. On a GPU and under XLA it runs
+    as that layer does.
 
     Example:
         >>> BatchNormalization()(tf.ones([8, 4, 4, 3]), training=True).shape

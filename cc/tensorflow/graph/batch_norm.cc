@@ -1,6 +1,6 @@
-// Keras 2 normalizes with FusedBatchNorm, and so do the models that it saved. As elementwise ops,
-// that fuses with the activations and additions round it. All the arithmetic on single channels is
-// in the two ops of swapped/batch_norm.cc.
+// Keras 2 and the models that it saved normalize with FusedBatchNorm. This writes it as elementwise
+// ops, which later rules fuse with the activations and additions round them. The arithmetic on each
+// channel's statistics is in the two ops of swapped/batch_norm.cc.
 #include <string>
 #include <vector>
 
@@ -37,7 +37,7 @@ class BatchNormSplitter {
   // The inputs are dy, x, the scale, and the mean and variance that x was normalized by.
   void Backward() {
     const Value dy = Widen(inputs_[0]);
-    // Each of the two trips centres x for itself, which is cheaper than a third tensor.
+    // The sums and dx each centre x for themselves, which is cheaper than storing that.
     const auto centred = [&] { return Apply("Sub", Widen(inputs_[1]), Centre(inputs_[3])); };
     tf::NodeBuilder builder = Builder("_TfopsBatchGradient");
     for (const Value& tensor : {inputs_[0], inputs_[1]})
@@ -95,8 +95,8 @@ class BatchNormSplitter {
     return editor_.Constant(node_, inputs_[2], values, {static_cast<int64_t>(values.size())});
   }
 
-  // The forward pass's own, if it is at hand: a sum joins an expression only if all that it reads
-  // comes before that.
+  // The mean, shaped to broadcast along the channels. If the forward pass has it in that shape, the
+  // sums can join the activation's gradient, which depends on that tensor too.
   Value Centre(const Value& mean) {
     constexpr int kUsedMean = 5;
     if (mean.node->type_string() == kStatistics && mean.index == kUsedMean &&

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -17,7 +18,26 @@ std::vector<const tf::Edge*> EdgesOutOf(const Node* node) {
   return {node->out_edges().begin(), node->out_edges().end()};
 }
 
+// Those of `member` that `result` does without, as far as they wait for something.
+std::vector<Node*> DroppedIntegers(const Node* member, const std::vector<Node*>& members,
+                                   const Node* result) {
+  const std::vector<Value> kept = InputsOf(result);
+  std::vector<Node*> dropped;
+  for (const Value& input : InputsOf(member)) {
+    const auto is_input = [&](const Value& value) { return value.node == input.node; };
+    if (ConstantIntegers(input) && Waits(input.node) && absl::c_none_of(kept, is_input) &&
+        !absl::c_linear_search(members, input.node)) {
+      dropped.push_back(input.node);
+    }
+  }
+  return dropped;
+}
+
 }  // namespace
+
+bool Waits(const Node* node) {
+  return absl::c_any_of(node->in_edges(), [](const tf::Edge* edge) { return edge->src()->IsOp(); });
+}
 
 Value InputOf(const Node* node, int index) {
   const tf::Edge* edge = nullptr;
@@ -189,13 +209,27 @@ void Editor::Replace(const std::vector<Node*>& members, const std::vector<Node*>
                      Node* result) {
   if (!status_.ok()) return;
   for (const Node* member : members) CopyControls(member, result);
+  // A constant that became an attribute may have been all that tied its reader to a loop, or put it
+  // after another op. One root's constant may also wait for another root, so of several roots, only
+  // its own readers wait for it.
+  std::vector<Value> outputs;
+  outputs.reserve(roots.size());
+  for (size_t i = 0; i < roots.size(); ++i) {
+    Value& output = outputs.emplace_back(result, static_cast<int>(i));
+    for (const Node* member : roots.size() == 1 ? members : std::vector{roots[i]}) {
+      for (Node* constant : DroppedIntegers(member, members, result)) {
+        if (roots.size() > 1) output = Apply(result, "Identity", {output});
+        graph_.AddControlEdge(constant, output.node);
+      }
+    }
+  }
   for (size_t i = 0; i < roots.size(); ++i) {
     for (const tf::Edge* edge : EdgesOutOf(roots[i])) {
       if (edge->IsControlEdge()) {
-        graph_.AddControlEdge(result, edge->dst());
+        graph_.AddControlEdge(outputs[i].node, edge->dst());
         graph_.RemoveControlEdge(edge);
       } else {
-        Check(graph_.UpdateEdge(result, static_cast<int>(i), edge->dst(), edge->dst_input()));
+        Check(graph_.UpdateEdge(outputs[i].node, outputs[i].index, edge->dst(), edge->dst_input()));
       }
     }
   }

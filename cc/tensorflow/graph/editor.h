@@ -23,6 +23,9 @@ using Value = tf::NodeBuilder::NodeOut;  // One output of a node.
 Value InputOf(const Node* node, int index);
 std::vector<Value> InputsOf(const Node* node);
 
+// Whether it has an input of any kind. A constant has one in a loop, or under a control dependency.
+bool Waits(const Node* node);
+
 bool OnOneDevice(const Node* a, const Node* b);
 
 // The one node that reads `node`, if that is its first input and it is on the same device.

@@ -24,7 +24,7 @@ using Source = std::pair<int, int>;  // A node's id, and one of its outputs.
 
 bool IsSupported(const Node* node) {
   const std::string& op = node->type_string();
-  // An expression has only float64, or none.
+  // In an expression, either all values are float64 or none is.
   const bool is_double = node->output_type(0) == tf::DT_DOUBLE;
   if (op == "Cast")
     return !is_double && IsSingleOrHalf(node->input_type(0)) && !AttrOr(node, "Truncate", false);

@@ -182,7 +182,9 @@ void MakeMask(Editor& editor, Node* node) {
   tf::NodeBuilder cast(editor.NameFor(node, "Cast"), "Cast");
   Node* mask = editor.Add(node, cast.Input(InputOf(node, 0)).Attr("DstT", node->output_type(0)));
   tf::NodeBuilder builder(node->name(), "_TfopsMask");
-  editor.Replace({node}, editor.Add(node, builder.Input(InputOf(node, 1)).Input(mask)));
+  Node* masked = editor.Add(node, builder.Input(InputOf(node, 1)).Input(mask));
+  if (Node* zero = InputOf(node, 2).node; Waits(zero)) editor.graph().AddControlEdge(zero, masked);
+  editor.Replace({node}, masked);
 }
 
 }  // namespace

@@ -44,6 +44,14 @@ bool IsAccurate(const Problem& problem, Pass pass, const WinogradTransforms<floa
   return amplification * kErrorPerAddition * std::sqrt(additions) <= kMostError;
 }
 
+// A filter of one row or column may run along time. A tile's rounding would then let results depend
+// on later inputs, which a causal convolution must rule out.
+bool MayBeCausal(const Problem& problem) {
+  const Axis& axis = problem.axes[problem.axes[1].filter > 1 ? 1 : 2];
+  const bool is_centred = 2 * axis.pad_before + 1 == axis.span() && axis.output == axis.input;
+  return !is_centred || problem.axes[1].input == 1 || problem.axes[2].input == 1;
+}
+
 double VariantCost(const Problem& problem, Pass pass, simd::Isa isa, FilterUse use,
                    const WinogradTransforms<float>& variant) {
   const Channels channels(problem, pass);
@@ -81,10 +89,10 @@ Result<WinogradChoice> ChooseWinogradVariant(const Problem& problem, Pass pass, 
   const auto fits = [&](const auto& variant) { return variant.taps == filter; };
   if (std::none_of(std::begin(variants), std::end(variants), fits))
     return Error("it needs a 3 x 3 or 5 x 5 filter, or one row or column of 3, 5 or 7 taps");
-  // A tile's rounding would let a causal convolution's results depend on later inputs.
-  if (std::min(filter[1], filter[2]) == 1 &&
-      std::min(problem.axes[1].input, problem.axes[2].input) == 1) {
-    return Error("it does not take 1-D convolutions");
+  if (filter[1] != filter[2] && MayBeCausal(problem)) {
+    return Error(
+        "a filter of one row or column needs SAME padding, on an input of several rows and "
+        "columns");
   }
   // A large filter that is kept has few tiles to choose from, so that other shapes can share it.
   const bool stays_small =

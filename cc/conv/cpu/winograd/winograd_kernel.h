@@ -47,7 +47,7 @@ struct WinogradTransforms {
 
   Point outputs;  // m on each axis that is transformed, and otherwise 1.
   Point taps;     // r
-  // Its rounding error over that of a direct sum as long; squared, if only one axis is transformed.
+  // Each axis that is transformed multiplies a direct sum's rounding error by the root of this.
   double amplification;
 
   ToPositions from_input;
