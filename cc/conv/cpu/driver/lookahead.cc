@@ -16,12 +16,23 @@ void Lookahead::Add(const std::byte* first, int64_t rows, int64_t pitch, int64_t
   const int64_t lines = CeilDiv(bytes, kCacheLineBytes) + (aligned ? 0 : 1);
   // Bursts run along the rows, or across them where that makes longer ones.
   const bool across = lines < std::min(rows, kBurstLines);
+  if (!across && (rows == 1 || pitch <= kPageBytes)) AddPages(first, (rows - 1) * pitch + bytes);
   for (int64_t row = 0; row < rows; row += across ? kBurstLines : 1) {
     for (int64_t line = 0; line < lines; line += across ? 1 : kBurstLines) {
-      if (end_ == bursts_.data() + bursts_.size()) return;
+      if (full()) return;
       *end_++ = {first + row * pitch + line * kCacheLineBytes, across ? pitch : kCacheLineBytes,
                  std::min(kBurstLines, across ? rows - row : lines - line)};
     }
+  }
+}
+
+// A prefetch that misses the TLB holds the core up until its page has been looked up, which is slow
+// on a virtual machine. A core can look up several at once, so these bursts take a line of each.
+void Lookahead::AddPages(const std::byte* first, int64_t bytes) {
+  const int64_t pages = bytes / kPageBytes;
+  for (int64_t page = 0; pages - page > 1 && !full(); page += kBurstLines) {
+    *end_++ = {first + (page + 1) * kPageBytes - 1, kPageBytes,
+               std::min(kBurstLines, pages - page)};
   }
 }
 

@@ -60,6 +60,11 @@ class Lookahead {
   }
 
  private:
+  static constexpr int64_t kPageBytes = 4 * kKiB;
+
+  bool full() const { return end_ == bursts_.data() + bursts_.size(); }
+  void AddPages(const std::byte* first, int64_t bytes);
+
   // Up to 512 KiB, which is all that a level 2 cache can be trusted to keep.
   std::array<Burst, 512> bursts_;
   Burst* next_ = bursts_.data();
