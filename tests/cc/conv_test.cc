@@ -120,6 +120,11 @@ TEST(Conv, WinogradReusesItsScratch) {
   for (const Layer& layer : layers) CheckAllMethods(*layer.ToProblem(), Data::kNormal, {1, 7});
 }
 
+// The filter is too large to share for so few tiles, and the bundles follow the threads.
+TEST(Conv, WinogradWithFewTiles) {
+  CheckAllMethods(*Layer{3, {19, 21}, {3, 3}, 260, 30, 1, 1}.ToProblem(), Data::kNormal, {1, 2, 7});
+}
+
 // Each length along each axis, on images that end within a tile and on ones shorter than the
 // filter.
 TEST(Conv, FiltersOfOneRowOrColumn) {

@@ -61,24 +61,32 @@ TEST(Plan, ARunOnOneThreadAllocatesNothing) {
   }
 }
 
-TEST(Plan, ThreadsFollowTheWork) {
+// How many of 15 other threads a forward pass wakes.
+int WokenBy(const Problem& problem, Algorithm algorithm) {
   class CountingExecutor final : public Executor {
    public:
     int threads() const override { return 16; }
     void Schedule(std::function<void()>) override { ++woken; }
     int woken = 0;
   };
-  const auto woken_by = [](const Problem& problem) {
-    const auto plan = MakePlan(problem, Pass::kForward, Algorithm::kGemm, {kBest.isa, 16});
-    const GuardedBuffer<float> operand(problem.input_elements() + problem.filter_elements());
-    const GuardedBuffer<float> result(problem.output_elements());
-    const GuardedBuffer<std::byte> workspace((*plan)->workspace_bytes());
-    CountingExecutor executor;
-    (*plan)->Run({operand.data(), operand.data(), result.data()}, workspace.data(), executor);
-    return executor.woken;
-  };
-  EXPECT_EQ(woken_by(Square(12)), 0);
-  EXPECT_EQ(woken_by(Square(64, 32)), 15);
+  const auto plan = MakePlan(problem, Pass::kForward, algorithm, {kBest.isa, 16});
+  const GuardedBuffer<float> operand(problem.input_elements() + problem.filter_elements());
+  const GuardedBuffer<float> result(problem.output_elements());
+  const GuardedBuffer<std::byte> workspace((*plan)->workspace_bytes());
+  CountingExecutor executor;
+  (*plan)->Run({operand.data(), operand.data(), result.data()}, workspace.data(), executor);
+  return executor.woken;
+}
+
+TEST(Plan, ThreadsFollowTheWork) {
+  EXPECT_EQ(WokenBy(Square(12), Algorithm::kGemm), 0);
+  EXPECT_EQ(WokenBy(Square(64, 32), Algorithm::kGemm), 15);
+}
+
+// A large filter with one chunk of targets, and no more tiles than one bundle could hold.
+TEST(Plan, WinogradSharesOutFewTiles) {
+  EXPECT_GT(WokenBy(*Layer{8, {12, 12}, {3, 3}, 512, 32, 1, 1}.ToProblem(), Algorithm::kWinograd),
+            0);
 }
 
 // Both pack the whole filter, and with one tap the scatter only adds work.

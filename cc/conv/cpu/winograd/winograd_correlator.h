@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cc/conv/cpu/cost.h"
 #include "cc/conv/cpu/driver/correlator.h"
 #include "cc/conv/cpu/plan.h"
 #include "cc/conv/cpu/winograd/winograd_choice.h"
@@ -22,6 +23,9 @@ struct WinogradCut {
 
 // A small transformed filter is shared and read from cache, so bundles are small enough for L2.
 inline constexpr int64_t kSmallFilterBytes = 6 * kMiB;
+// Sharing moves it from core to core. With few tiles, that pays only for a smaller one.
+inline constexpr int64_t kFewTiles = 256;
+inline constexpr int64_t kSmallFilterBytesForFewTiles = kMiB;
 inline constexpr WinogradCut kSmallFilterCut = {36, 18, 64, 64};
 // A large one would come from memory, which is slower than transforming it again. So each task does
 // that, in pieces small enough for L2, and spreads the cost over more tiles.
@@ -43,13 +47,12 @@ class WinogradCorrelator final : public Correlator<T> {
         channels_(problem, pass),
         groups_(channels_.GroupsWithin(kWinogradBlockChannels)),
         panel_(ChoosePanelWidth(kernels_, channels_.targets)) {
-    const int64_t filter_bytes = transforms_.positions() * channels_.sources * channels_.targets *
-                                 channels_.groups * kSizeOf<T>;
-    small_ = filter_bytes <= kSmallFilterBytes;
+    small_ = HasSmallFilter(problem, pass);
     chunk_ = groups_ > 1 ? RoundUp(channels_.targets, panel_)
                          : EvenPart(channels_.targets, cut().targets, panel_);
     slice_ = std::min(EvenPart(channels_.sources, cut().sources, kStagingSlack), channels_.sources);
     position_pitch_ = PaddedPitch<T>(groups_ * chunk_ * slice_);
+    least_pixels_ = LeastPixels(problem, pass, machine.threads);
   }
 
   CorrelationBlocking blocking() const override {
@@ -58,7 +61,7 @@ class WinogradCorrelator final : public Correlator<T> {
     blocking.granule = transforms_.outputs;
     blocking.staging = Staging::kClipped;
     blocking.pixels = cut().tiles * tile_pixels;
-    blocking.least_pixels = cut().least_tiles * tile_pixels;
+    blocking.least_pixels = least_pixels_;
     blocking.filter_pixels = 16 * tile_pixels;
     blocking.groups = groups_;
     blocking.targets = chunk_;
@@ -197,6 +200,25 @@ class WinogradCorrelator final : public Correlator<T> {
     Matrices<T> products;
   };
 
+  bool HasSmallFilter(const Problem& problem, Pass pass) const {
+    const int64_t bytes = transforms_.positions() * channels_.sources * channels_.targets *
+                          channels_.groups * kSizeOf<T>;
+    const bool few_tiles = !kept_ && transforms_.is_square() &&
+                           Targets(problem, pass) <= Times(kFewTiles, Volume(transforms_.outputs));
+    return bytes <= (few_tiles ? kSmallFilterBytesForFewTiles : kSmallFilterBytes);
+  }
+
+  // Where there are too few chunks to share out, the threads get equally many bundles.
+  int64_t LeastPixels(const Problem& problem, Pass pass, int threads) const {
+    const int64_t tile_pixels = Volume(transforms_.outputs);
+    const int64_t least = cut().least_tiles * tile_pixels;
+    const int64_t chunks = CeilDiv(channels_.targets, chunk_) * CeilDiv(channels_.groups, groups_);
+    if (kept_ || chunks >= threads) return least;
+    const auto pixels = static_cast<int64_t>(Targets(problem, pass));
+    const int64_t bundles = RoundUp(CeilDiv(pixels, least), CeilDiv(threads, chunks));
+    return std::max(CeilDiv(pixels, bundles), kSmallFilterCut.least_tiles * tile_pixels);
+  }
+
   const WinogradCut& cut() const {
     if (!transforms_.is_square()) return kStraightCut;
     if (kept_) return small_ ? kSmallKeptFilterCut : kLargeKeptFilterCut;
@@ -233,6 +255,7 @@ class WinogradCorrelator final : public Correlator<T> {
   int64_t groups_;
   int64_t panel_;
   bool small_;
+  int64_t least_pixels_;
   int64_t chunk_;
   int64_t slice_;
   int64_t position_pitch_;  // In a piece of the filter.
