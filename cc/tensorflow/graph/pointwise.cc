@@ -131,9 +131,8 @@ bool FeedsConvolution(const Node* node) {
   });
 }
 
-bool AddsConvolution(const Node* node) {
-  return FindElementwiseOp(node->type_string())->op == pointwise::Op::kAdd &&
-         absl::c_any_of(InputsOf(node), [](const Value& x) { return IsOurConvolution(x.node); });
+bool ReadsConvolution(const Node* node) {
+  return absl::c_any_of(InputsOf(node), [](const Value& x) { return IsOurConvolution(x.node); });
 }
 
 // One op alone is left to stock, which starts sooner on a small tensor. Exceptions are ops on a
@@ -145,7 +144,7 @@ bool Pays(const Editor& editor, const Expression& expression) {
   if (Reduces(only)) return SumsOverBatch(only);
   const bool casts_variable =
       only->type_string() == "Cast" && InputOf(only, 0).node->type_string() == "ReadVariableOp";
-  return FeedsConvolution(only) || AddsConvolution(only) || casts_variable ||
+  return FeedsConvolution(only) || ReadsConvolution(only) || casts_variable ||
          UpdateBy(editor, expression) != nullptr || only->type_string() == "Erfc" ||
          only->type_string() == "_TfopsMask";
 }
