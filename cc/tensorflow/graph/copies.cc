@@ -1,14 +1,17 @@
 #include <string>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "cc/tensorflow/graph/rules.h"
 
 namespace tfops::graph {
 
 void SwapCopies(Editor& editor) {
+  static constexpr const char* kCopies[] = {"Slice", "StridedSlice", "StridedSliceGrad", "Pad",
+                                            "ConcatV2"};
   editor.ForEachNode([&](Node* node) {
     const std::string& op = node->type_string();
-    if ((op != "Slice" && op != "Pad" && op != "ConcatV2") || !IsFloat(node->output_type(0)) ||
+    if (!absl::c_linear_search(kCopies, op) || !IsFloat(node->output_type(0)) ||
         !editor.IsOnLocalCpu(node)) {
       return;
     }

@@ -1,5 +1,7 @@
-// Slice, Pad and ConcatV2, on the inputs of the stock ops. They use the threads better, and their
-// results come from the heap that keeps its pages.
+// Slice, StridedSlice and its gradient, Pad and ConcatV2, on the inputs of the stock ops. They use
+// the threads better, and their results come from the heap that keeps its pages.
+#include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -8,6 +10,7 @@
 #include "cc/tensorflow/swapped/slice.h"
 #include "cc/tensorflow/swapped/stock_kernel.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/util/strided_slice_op.h"
 
 namespace tfops {
 namespace {
@@ -24,6 +27,17 @@ TFOPS_REGISTER_COPY_OP("_TfopsSlice")
     .Input("input: T")
     .Input("begin: Tindex")
     .Input("size: Tindex");
+TFOPS_REGISTER_COPY_OP("_TfopsStridedSlice")
+    .Input("input: T")
+    .Input("begin: Tindex")
+    .Input("end: Tindex")
+    .Input("strides: Tindex");
+TFOPS_REGISTER_COPY_OP("_TfopsStridedSliceGrad")
+    .Input("shape: Tindex")
+    .Input("begin: Tindex")
+    .Input("end: Tindex")
+    .Input("strides: Tindex")
+    .Input("gradient: T");
 TFOPS_REGISTER_COPY_OP("_TfopsPad").Input("input: T").Input("paddings: Tindex");
 TFOPS_REGISTER_COPY_OP("_TfopsConcatV2")
     .Input("values: N * T")
@@ -38,12 +52,26 @@ bool SuitsRows(const Shape& output, size_t axis, int64_t element_bytes) {
          ElementsIn(output, axis, output.size()) * element_bytes >= kCacheLineBytes;
 }
 
-// These two give nothing for a call that is not valid.
-std::optional<layout::Crop> CropOfSlice(tf::OpKernelContext* context, layout::Crop crop) {
-  return ReadSlice(context->input(1), context->input(2), std::move(crop));
+// A crop of one of the op's inputs. The result has the elements of the crop's output.
+struct CropCall {
+  int source;
+  layout::Crop crop;
+  Shape result;
+};
+
+layout::Crop Uncut(const tf::Tensor& input) {
+  return {ShapeOf(input.shape()), {}, {}, tf::DataTypeSize(input.dtype())};
 }
 
-std::optional<layout::Crop> CropOfPad(tf::OpKernelContext* context, layout::Crop crop) {
+// The next five give nothing for a call that is not valid, or not a crop.
+std::optional<CropCall> CallOfSlice(tf::OpKernelContext* context, const tf::NodeDef&) {
+  const auto crop = ReadSlice(context->input(1), context->input(2), Uncut(context->input(0)));
+  if (!crop) return std::nullopt;
+  return CropCall{0, *crop, crop->output};
+}
+
+std::optional<CropCall> CallOfPad(tf::OpKernelContext* context, const tf::NodeDef&) {
+  layout::Crop crop = Uncut(context->input(0));
   const tf::TensorShape pairs({static_cast<int64_t>(crop.input.size()), 2});
   if (context->input(1).shape() != pairs) return std::nullopt;
   const Shape borders = IntegersOf(context->input(1));
@@ -54,7 +82,50 @@ std::optional<layout::Crop> CropOfPad(tf::OpKernelContext* context, layout::Crop
     crop.origin.push_back(-borders[2 * i]);
     crop.output.push_back(borders[2 * i] + crop.input[i] + borders[2 * i + 1]);
   }
-  return crop;
+  return CropCall{0, crop, crop.output};
+}
+
+// What inputs 1 to 3 and the masks of a strided slice cut from a tensor of shape `whole`.
+std::optional<CropCall> ReadStridedSlice(tf::OpKernelContext* context, const tf::NodeDef& stock,
+                                         const tf::TensorShape& whole) {
+  const auto mask = [&](const char* name) {
+    const tf::AttrValue* value = tf::AttrSlice(stock).Find(name);
+    return static_cast<int32_t>(value != nullptr ? value->i() : 0);
+  };
+  tf::TensorShape part, result;  // They differ by axes of size 1.
+  bool is_identity = true, is_simple = true, cuts_first_axis = true;
+  absl::InlinedVector<int64_t, 4> begin, end, strides;
+  const absl::Status status = tf::ValidateStridedSliceOp(
+      &context->input(1), &context->input(2), context->input(3), whole, mask("begin_mask"),
+      mask("end_mask"), mask("ellipsis_mask"), mask("new_axis_mask"), mask("shrink_axis_mask"),
+      &part, &result, &is_identity, &is_simple, &cuts_first_axis, &begin, &end, &strides);
+  if (!status.ok() || !std::all_of(strides.begin(), strides.end(), [](auto s) { return s == 1; }))
+    return std::nullopt;
+  const int64_t element_bytes = tf::DataTypeSize(context->expected_output_dtype(0));
+  return CropCall{0,
+                  {ShapeOf(whole), ShapeOf(part), {begin.begin(), begin.end()}, element_bytes},
+                  ShapeOf(result)};
+}
+
+std::optional<CropCall> CallOfStridedSlice(tf::OpKernelContext* context, const tf::NodeDef& stock) {
+  return ReadStridedSlice(context, stock, context->input(0).shape());
+}
+
+// It pads with what the slice has cut off.
+std::optional<CropCall> CallOfStridedSliceGrad(tf::OpKernelContext* context,
+                                               const tf::NodeDef& stock) {
+  constexpr int kGradient = 4;
+  tf::TensorShape whole;
+  if (context->input(0).dims() != 1 ||
+      !tf::TensorShape::BuildTensorShape(IntegersOf(context->input(0)), &whole).ok()) {
+    return std::nullopt;
+  }
+  std::optional<CropCall> slice = ReadStridedSlice(context, stock, whole);
+  if (!slice || slice->result != ShapeOf(context->input(kGradient).shape())) return std::nullopt;
+  layout::Crop& crop = slice->crop;
+  std::swap(crop.input, crop.output);
+  for (int64_t& origin : crop.origin) origin = -origin;
+  return CropCall{kGradient, crop, crop.output};
 }
 
 template <auto kRead>
@@ -63,19 +134,20 @@ class SwappedCrop final : public tf::OpKernel {
   explicit SwappedCrop(tf::OpKernelConstruction* context) : OpKernel(context), stock_(context) {}
 
   void Compute(tf::OpKernelContext* context) override {
-    const tf::Tensor& input = context->input(0);
-    std::optional<layout::Crop> crop;
-    if (input.dims() > 0 && input.NumElements() > 0)
-      crop = kRead(context, {ShapeOf(input.shape()), {}, {}, tf::DataTypeSize(input.dtype())});
-    if (!crop || !SuitsRows(crop->output, crop->RowAxis(), crop->element_bytes))
-      return stock_.Run(context, "tfops does not take these shapes");
+    const std::optional<CropCall> call = kRead(context, stock_.node());
+    if (!call || !Suits(call->crop)) return stock_.Run(context, "tfops does not take these shapes");
     tf::Tensor* result = nullptr;
-    OP_REQUIRES_OK(context, AllocateOutput(context, 0, crop->output, &result));
+    OP_REQUIRES_OK(context, AllocateOutput(context, 0, call->result, &result));
     OpHost host(context);
-    layout::Copy(*crop, input.data(), result->data(), host);
+    layout::Copy(call->crop, context->input(call->source).data(), result->data(), host);
   }
 
  private:
+  static bool Suits(const layout::Crop& crop) {
+    return !crop.input.empty() && ElementsIn(crop.input, 0, crop.input.size()) > 0 &&
+           SuitsRows(crop.output, crop.RowAxis(), crop.element_bytes);
+  }
+
   StockKernel stock_;
 };
 
@@ -122,8 +194,12 @@ class SwappedConcat final : public tf::OpKernel {
   StockKernel stock_;
 };
 
-REGISTER_KERNEL_BUILDER(Name("_TfopsSlice").Device(tf::DEVICE_CPU), SwappedCrop<CropOfSlice>);
-REGISTER_KERNEL_BUILDER(Name("_TfopsPad").Device(tf::DEVICE_CPU), SwappedCrop<CropOfPad>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsSlice").Device(tf::DEVICE_CPU), SwappedCrop<CallOfSlice>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsStridedSlice").Device(tf::DEVICE_CPU),
+                        SwappedCrop<CallOfStridedSlice>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsStridedSliceGrad").Device(tf::DEVICE_CPU),
+                        SwappedCrop<CallOfStridedSliceGrad>);
+REGISTER_KERNEL_BUILDER(Name("_TfopsPad").Device(tf::DEVICE_CPU), SwappedCrop<CallOfPad>);
 REGISTER_KERNEL_BUILDER(Name("_TfopsConcatV2").Device(tf::DEVICE_CPU), SwappedConcat);
 
 }  // namespace

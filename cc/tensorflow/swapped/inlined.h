@@ -16,8 +16,8 @@ inline constexpr const char* kInlinedOps[] = {
     "Tfops>GemmConvGradEpilogue", "_TfopsConv", "_TfopsConvBackpropInput",
     "_TfopsConvBackpropInputAdd", "_TfopsConvBackpropFilter", "_TfopsPointwise", "_TfopsUpdate",
     "_TfopsMoments", "_TfopsBatchStatistics", "_TfopsBatchGradient", "_TfopsMatMul", "_TfopsSlice",
-    "_TfopsPad", "_TfopsConcatV2", "_TfopsMaxPool", "_TfopsAvgPool", "_TfopsMaxPoolGrad",
-    "_TfopsAvgPoolGrad",
+    "_TfopsStridedSlice", "_TfopsStridedSliceGrad", "_TfopsPad", "_TfopsConcatV2", "_TfopsMaxPool",
+    "_TfopsAvgPool", "_TfopsMaxPoolGrad", "_TfopsAvgPoolGrad",
     // What is left of normalizations and optimizers.
     "ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp", "AddV2",
     "Sub", "Mul", "RealDiv", "Neg", "Maximum", "GreaterEqual", "SelectV2", "Sqrt", "Rsqrt",

@@ -28,6 +28,7 @@ class StockKernel {
   }
 
   bool exists() const { return !node_.op().empty(); }
+  const tf::NodeDef& node() const { return node_; }
 
   void Run(tf::OpKernelContext* context, std::string_view reason) {
     // Not earlier, since stock refuses to make a kernel for some attributes that tfops serves.
