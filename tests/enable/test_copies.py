@@ -58,6 +58,11 @@ class CopiesTest(TestCase):
     def test_few_short_or_strided_rows_are_handed_back(self, function):
         self.assertNotEmpty(STOCK & self.copy(function, self.normal(SHAPE)).keys())
 
+    @parameterized.parameters("int16", "int32", "int64")
+    def test_each_type_of_index(self, dtype):
+        counts = self.copy(lambda x, i: x[:, :, i], self.normal(SHAPE), tf.constant(2, dtype))
+        self.assertEqual("_TfopsStridedSlice" in counts, dtype != "int16")
+
     @parameterized.parameters(
         (lambda x, n: tf.slice(x, n[0], n[1]), [[0, 0, 0, 9], [3, 9, 8, 32]]),
         (lambda x, n: tf.slice(x, n[0], n[1]), [[0, 0, 0, -1], [3, 9, 8, 32]]),

@@ -294,7 +294,7 @@ class PointwiseTest(TestCase):
             self.assertSameOutcome(lambda: hidden(*inputs)), tf.errors.InvalidArgumentError
         )
 
-    def test_one_op_alone_is_taken_only_before_a_convolution(self):
+    def test_one_op_alone_is_taken_as_a_convolutions_input_but_not_as_its_filter(self):
         def function(x, gate, w):
             return tf.nn.conv2d(x * gate, w / 2, 1, "SAME")
 
@@ -307,6 +307,14 @@ class PointwiseTest(TestCase):
         function = traced(with_gradients(lambda x, w, z: add(tf.nn.conv2d(x, w, 1, "SAME"), z)))
         inputs = map(self.normal, ([2, 5, 5, 3], [1, 1, 3, 4], [2, 5, 5, 4]))
         self.assertNoCommonElements({"AddV2", "AddN"}, self.compare(function, *inputs))
+
+    def test_a_lone_gradient_is_taken_behind_a_convolution(self):
+        def function(x, w, z):
+            return tf.raw_ops.ReluGrad(gradients=tf.nn.conv2d(x, w, 1, "SAME"), features=z)
+
+        inputs = map(self.normal, ([2, 5, 5, 3], [1, 1, 3, 4], [2, 5, 5, 4]))
+        counts = self.compare(traced(function), *inputs)
+        self.assertEqual((counts[FUSED], counts["ReluGrad"]), (1, 0))
 
     @parameterized.product(
         mask=[[], [4, 1, 1], [4, 3, 5], [2, 4, 1, 5]], dtype=["bfloat16", "float32", "float64"]

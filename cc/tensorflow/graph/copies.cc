@@ -15,6 +15,7 @@ void SwapCopies(Editor& editor) {
         !editor.IsOnLocalCpu(node)) {
       return;
     }
+    if (AttrOr(node, "Index", tf::DT_INT32) == tf::DT_INT16) return;  // StridedSlice allows it.
     const std::vector<Value> inputs = InputsOf(node);
     tf::NodeBuilder builder(node->name(), "_Tfops" + op);
     if (op == "ConcatV2") {

@@ -55,7 +55,8 @@ void SwapMovement(Editor& editor);
 // These take in both neighbours too. Stock is so slow at them that they pay in any graph.
 void SwapMaxPoolGradients(Editor& editor);
 
-// Swaps each slice, its gradient, Pad and ConcatV2 of floats that no other rule has taken in.
+// Swaps each Slice, StridedSlice, StridedSliceGrad, Pad and ConcatV2 of floats that no other rule
+// has taken in.
 void SwapCopies(Editor& editor);
 
 // Keeps the ops of a training step on one thread, where each can fill the machine by itself.

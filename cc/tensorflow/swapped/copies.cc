@@ -52,7 +52,8 @@ bool SuitsRows(const Shape& output, size_t axis, int64_t element_bytes) {
          ElementsIn(output, axis, output.size()) * element_bytes >= kCacheLineBytes;
 }
 
-// A crop of one of the op's inputs. The result has the elements of the crop's output.
+// A crop of one of the op's inputs. The result has the elements of the crop's output. The
+// functions that read one give nothing for a call that is not valid, or not a crop.
 struct CropCall {
   int source;
   layout::Crop crop;
@@ -63,7 +64,6 @@ layout::Crop Uncut(const tf::Tensor& input) {
   return {ShapeOf(input.shape()), {}, {}, tf::DataTypeSize(input.dtype())};
 }
 
-// The next five give nothing for a call that is not valid, or not a crop.
 std::optional<CropCall> CallOfSlice(tf::OpKernelContext* context, const tf::NodeDef&) {
   const auto crop = ReadSlice(context->input(1), context->input(2), Uncut(context->input(0)));
   if (!crop) return std::nullopt;

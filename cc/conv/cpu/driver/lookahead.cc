@@ -29,6 +29,7 @@ void Lookahead::Add(const std::byte* first, int64_t rows, int64_t pitch, int64_t
 // A prefetch that misses the TLB holds the core up until its page has been looked up, which is slow
 // on a virtual machine. A core can look up several at once, so these bursts take a line of each.
 void Lookahead::AddPages(const std::byte* first, int64_t bytes) {
+  // One page alone gains nothing. A burst takes the last byte of each 4 KiB.
   const int64_t pages = bytes / kPageBytes;
   for (int64_t page = 0; pages - page > 1 && !full(); page += kBurstLines) {
     *end_++ = {first + (page + 1) * kPageBytes - 1, kPageBytes,

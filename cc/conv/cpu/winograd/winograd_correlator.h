@@ -23,9 +23,6 @@ struct WinogradCut {
 
 // A small transformed filter is shared and read from cache, so bundles are small enough for L2.
 inline constexpr int64_t kSmallFilterBytes = 6 * kMiB;
-// Sharing moves it from core to core. With few tiles, that pays only for a smaller one.
-inline constexpr int64_t kFewTiles = 256;
-inline constexpr int64_t kSmallFilterBytesForFewTiles = kMiB;
 inline constexpr WinogradCut kSmallFilterCut = {36, 18, 64, 64};
 // A large one would come from memory, which is slower than transforming it again. So each task does
 // that, in pieces small enough for L2, and spreads the cost over more tiles.
@@ -201,11 +198,15 @@ class WinogradCorrelator final : public Correlator<T> {
   };
 
   bool HasSmallFilter(const Problem& problem, Pass pass) const {
+    // A shared filter travels between the cores' caches, which is slow on a chip of several dies.
+    // Few tiles make up for that only if the filter is smaller still.
+    constexpr int64_t kFewTiles = 256;
+    constexpr int64_t kMostBytesForFewTiles = kMiB;
     const int64_t bytes = transforms_.positions() * channels_.sources * channels_.targets *
                           channels_.groups * kSizeOf<T>;
     const bool few_tiles = !kept_ && transforms_.is_square() &&
                            Targets(problem, pass) <= Times(kFewTiles, Volume(transforms_.outputs));
-    return bytes <= (few_tiles ? kSmallFilterBytesForFewTiles : kSmallFilterBytes);
+    return bytes <= (few_tiles ? kMostBytesForFewTiles : kSmallFilterBytes);
   }
 
   // Where there are too few chunks to share out, the threads get equally many bundles.
@@ -216,7 +217,8 @@ class WinogradCorrelator final : public Correlator<T> {
     if (kept_ || chunks >= threads) return least;
     const auto pixels = static_cast<int64_t>(Targets(problem, pass));
     const int64_t bundles = RoundUp(CeilDiv(pixels, least), CeilDiv(threads, chunks));
-    return std::max(CeilDiv(pixels, bundles), kSmallFilterCut.least_tiles * tile_pixels);
+    constexpr int64_t kWorthwhileTiles = 18;  // Fewer would not pay for a thread's own filter.
+    return std::max(CeilDiv(pixels, bundles), kWorthwhileTiles * tile_pixels);
   }
 
   const WinogradCut& cut() const {
