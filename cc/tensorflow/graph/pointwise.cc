@@ -131,8 +131,11 @@ bool FeedsConvolution(const Node* node) {
   });
 }
 
-bool ReadsConvolution(const Node* node) {
-  return absl::c_any_of(InputsOf(node), [](const Value& x) { return IsOurConvolution(x.node); });
+// What follows a convolution in a residual block: the sum, and going back, its relu's gradient.
+bool EndsResidualBlock(const Node* node) {
+  const std::string& op = node->type_string();
+  return (FindElementwiseOp(op)->op == pointwise::Op::kAdd || op == "ReluGrad") &&
+         absl::c_any_of(InputsOf(node), [](const Value& x) { return IsOurConvolution(x.node); });
 }
 
 // One op alone is left to stock, which starts sooner on a small tensor. Exceptions are ops on a
@@ -144,7 +147,7 @@ bool Pays(const Editor& editor, const Expression& expression) {
   if (Reduces(only)) return SumsOverBatch(only);
   const bool casts_variable =
       only->type_string() == "Cast" && InputOf(only, 0).node->type_string() == "ReadVariableOp";
-  return FeedsConvolution(only) || ReadsConvolution(only) || casts_variable ||
+  return FeedsConvolution(only) || EndsResidualBlock(only) || casts_variable ||
          UpdateBy(editor, expression) != nullptr || only->type_string() == "Erfc" ||
          only->type_string() == "_TfopsMask";
 }
