@@ -22,7 +22,7 @@ _MODELS = {
     "MobileNetV2": 160,
     "EfficientNetB0": 160,
 }
-# Nothing was tuned on the first three. The profiles of the others have guided some choices.
+# docs/enable.md says which of these have guided a choice.
 _HOLDOUT = dict.fromkeys(
     [
         "InceptionResNetV2",
