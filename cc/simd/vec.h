@@ -176,6 +176,19 @@ TFOPS_INLINE V AtMost(V bound, V x) {
   return x > bound ? bound : x;
 }
 
+// A bit for each lane that is not zero, as a NaN is not.
+TFOPS_INLINE uint64_t NonzeroLanes(Vec<float> v) {
+#ifdef TFOPS_ISA_AVX512
+  return _mm512_cmp_ps_mask(v, Vec<float>{}, _CMP_NEQ_UQ);
+#elif defined(TFOPS_ISA_AVX2)
+  return static_cast<uint32_t>(_mm256_movemask_ps(__m256(v != 0)));
+#else
+  uint64_t bits = 0;
+  for (int lane = 0; lane < kLanes<float>; ++lane) bits |= uint64_t{v[lane] != 0} << lane;
+  return bits;
+#endif
+}
+
 // For floats, Exchange(v, PartnersAt(distance))[i] is v[i ^ distance]. SSE2 has no such shuffle.
 inline constexpr bool kCanExchange = kIsa != Isa::kGeneric;
 using LanePartners = Vec<int32_t>;

@@ -33,8 +33,9 @@ inline std::string Describe(const Problem& p, Pass pass) {
   return text;
 }
 
-// Small integers sum exactly in any order, so a single misplaced term shows.
-enum class Data : uint8_t { kIntegers, kNormal };
+// Small integers sum exactly in any order, so a single misplaced term shows. kRectified is
+// normal, with the first operand as a relu leaves it.
+enum class Data : uint8_t { kIntegers, kNormal, kRectified };
 
 template <typename T>
 class PassTester {
@@ -51,8 +52,10 @@ class PassTester {
     std::normal_distribution<float> normal;
     for (const GuardedBuffer<T>* buffer : {&first_, &second_, &bias_}) {
       for (T& value : *buffer) {
-        value = static_cast<T>(data == Data::kNormal ? normal(random)
-                                                     : static_cast<float>(random() % 7) - 3);
+        const float drawn =
+            data == Data::kIntegers ? static_cast<float>(random() % 7) - 3 : normal(random);
+        const bool rectified = data == Data::kRectified && buffer == &first_;
+        value = static_cast<T>(rectified ? std::max(drawn, 0.0f) : drawn);
       }
     }
     // Integers are dealt an activation by their sizes. It would hide half of the normal data's

@@ -75,6 +75,20 @@ class Bench {
     }
   }
 
+  // The terms that they leave out count too, so they can exceed the peak.
+  void SparseProducts() const {
+    for (const int64_t width : {kSparseTileVectors / 2, kSparseTileVectors}) {
+      for (const int percent : {25, 50, 75}) {
+        const int64_t columns = width * lanes_;
+        const SparseCase product(isa_, 144, columns, 128, percent / 100.0);
+        const SparseStripCase strips(isa_, 1, 144, width, 128, percent / 100.0);
+        const std::string size = Concat(" 144 x ", columns, " x 128, ", percent, "% full");
+        Time("sparse" + size, 144 * columns * 128, [&] { product.MultiplySparsely(); });
+        Time("sparse strips" + size, 144 * columns * 128, [&] { strips.MultiplySparsely(); });
+      }
+    }
+  }
+
   void Depthwise() const {
     const auto& kernels = Get<DepthwiseKernels>();
     for (const auto& [taps, stride, turns] :
@@ -164,6 +178,7 @@ int main() {  // NOLINT(bugprone-exception-escape): without memory there is noth
   for (const tfops::simd::Isa isa : tfops::simd::SupportedIsas()) {
     const tfops::conv::Bench bench(isa);
     bench.Products();
+    bench.SparseProducts();
     bench.Depthwise();
     bench.Winograd();
     bench.Conversions();

@@ -11,6 +11,7 @@
 #include "cc/conv/cpu/gemm/dot_kernel.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
 #include "cc/conv/cpu/gemm/scatter_kernel.h"
+#include "cc/conv/cpu/gemm/sparse_kernel.h"
 #include "cc/conv/cpu/gemm/strip_kernel.h"
 #include "cc/conv/cpu/gemm/thin_kernel.h"
 #include "tests/cc/test_support.h"
@@ -137,6 +138,68 @@ struct StripCase {
   std::vector<const float*> a_terms, b_terms;
   Lookahead lookahead;
   StripProduct product;
+};
+
+// Makes the values normal, and all but `density` of them zero.
+inline void Randomize(const GuardedBuffer<float>& values, double density) {
+  std::minstd_rand random(values.size() + 1);
+  std::normal_distribution<float> normal;
+  std::bernoulli_distribution stays(density);
+  for (float& value : values) value = stays(random) ? normal(random) : 0;
+}
+
+// A product whose B is in panels, as the sparse kernel needs it, and has up to two stretches.
+struct SparseCase {
+  SparseCase(simd::Isa isa, int64_t rows, int64_t columns, int64_t depth, double density,
+             bool splits = false)
+      : dense(simd::KernelsFor<GemmKernels<float>>(isa)),
+        sparse(simd::KernelsFor<SparseKernels>(isa)),
+        panel(dense.best_panel * dense.vector_lanes),
+        operands(rows, columns, depth, 1, panel * depth),
+        marks(rows * (CeilDiv(depth, kWordTerms) + 1)),
+        sums(rows * sparse.tile_columns),
+        gemm(operands.AsGemm(panel, splits)) {
+    gemm.b_step = panel;
+    gemm.b_pitch = depth * panel;
+    Randomize(operands.a, density);
+    Randomize(operands.b, 1);
+  }
+
+  void MultiplySparsely() const {
+    sparse.mark(gemm, {marks.data(), sums.data()});
+    sparse.multiply(gemm, {marks.data(), sums.data()});
+  }
+
+  const GemmKernels<float>& dense;
+  const SparseKernels& sparse;
+  int64_t panel;
+  ProductCase<float> operands;
+  GuardedBuffer<uint64_t> marks;
+  GuardedBuffer<float> sums;
+  Gemm<float> gemm;
+};
+
+struct SparseStripCase {
+  SparseStripCase(simd::Isa isa, int64_t taps, int64_t tap_rows, int64_t width, int64_t depth,
+                  double density)
+      : dense(simd::KernelsFor<StripKernels>(isa)),
+        sparse(simd::KernelsFor<SparseKernels>(isa)),
+        operands(dense, taps, tap_rows, width, depth),
+        room(sparse.strip_elements(taps * tap_rows, dense.most_depth)) {
+    Randomize(operands.a, density);
+    Randomize(operands.b, 1);
+  }
+
+  void MultiplySparsely() const {
+    StripProduct product = operands.product;
+    product.strips = room.data();
+    sparse.multiply_strips(product, dense.most_depth);
+  }
+
+  const StripKernels& dense;
+  const SparseKernels& sparse;
+  StripCase operands;
+  GuardedBuffer<float> room;
 };
 
 // One row of targets under `rows` rows of the filter, with a pixel of padding before the source.

@@ -106,11 +106,12 @@ class CorrelationPlan final : public Plan {
       return workers_.In(workspace) + worker * scratch_.bytes;
     };
     for (int64_t worker = 0; worker < workers(); ++worker) *scratch_.held.In(scratch(worker)) = -1;
+    const bool sparse = sources_.IsSparse(operands.first, blocking_.sparse_below);
     executor.ParallelFor(
         threads_, packs ? filter_.tasks() : 0,
         [&](int64_t index, int) { filter_.RunTask(index, operands.second, shared); }, tasks(),
         [&](int64_t index, int worker) {
-          RunTask(TaskAt(index), {operands, packed, scratch(worker)});
+          RunTask(TaskAt(index), {operands, packed, scratch(worker), sparse});
         });
   }
 
@@ -129,6 +130,7 @@ class CorrelationPlan final : public Plan {
     const Operands& operands;
     const T* packed;  // Null if the task packs for itself.
     std::byte* scratch;
+    bool sparse;
   };
 
   // A region of the result, and the patch in which it is computed.
@@ -314,9 +316,9 @@ class CorrelationPlan final : public Plan {
           for (const BoxPatch<T>& box : boxes) Clear(box.target, channels.size());
           break;
         }
-        correlator_->Correlate({bundles_[phase], task.block, boxes, task.repeats, epilogue,
-                                piece_of, memory.packed == nullptr ? &reader : nullptr, lookahead,
-                                scratch_.correlator.In(memory.scratch)});
+        correlator_->Correlate({bundles_[phase], task.block, boxes, task.repeats, memory.sparse,
+                                epilogue, piece_of, memory.packed == nullptr ? &reader : nullptr,
+                                lookahead, scratch_.correlator.In(memory.scratch)});
       }
     }
 

@@ -20,6 +20,7 @@ struct CorrelationTask {
   // The last task with this scratch had the same sources. It is as that task left it, and so are
   // the staged sources, which a method must not change.
   bool repeats;
+  bool sparse;           // See CorrelationBlocking::sparse_below. All tasks of a run agree.
   Epilogue<T> epilogue;  // From the block's first target channel on.
   // A piece of the packed filter, for the block's groups. It may last only until the next call.
   FunctionRef<const T*(Range targets, int64_t slice)> filter;
@@ -44,6 +45,8 @@ struct CorrelationBlocking {
   Staging staging = Staging::kPadded;
   bool paired_sources = false;  // Sources, and their channels, are as in WithPairedSources.
   bool looks_ahead = false;     // The driver queues what comes next for the products to prefetch.
+  // Tasks are told if under this share of the sources is not zero.
+  double sparse_below = 0;
 };
 
 // How tasks are cut may follow threads and caches, so the order of a sum must not depend on it.

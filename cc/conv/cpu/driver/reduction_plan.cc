@@ -57,8 +57,9 @@ class ReductionPlan final : public Plan {
 
   void Run(const Operands& operands, std::byte* workspace, Executor& executor) const override {
     T* partials = partials_.In(workspace);
+    const bool sparse = inputs_.IsSparse(operands.first, blocking_.sparse_below);
     const auto sum = [&](int64_t index, int worker) {
-      RunTask(index, operands, partials, workers_.In(workspace) + worker * scratch_.bytes);
+      RunTask(index, operands, sparse, partials, workers_.In(workspace) + worker * scratch_.bytes);
     };
     const auto add = [&](int64_t index, int) {
       AddSplits(PartOf(problem_.filter_elements(), kRunElements, index), partials, operands.result);
@@ -180,11 +181,12 @@ class ReductionPlan final : public Plan {
     }
   }
 
-  void RunTask(int64_t index, const Operands& operands, T* partials, std::byte* scratch) const {
+  void RunTask(int64_t index, const Operands& operands, bool sparse, T* partials,
+               std::byte* scratch) const {
     const auto take = [&index](int64_t total, int64_t size) {
       return PartOf(total, size, TakeDigit(index, CeilDiv(total, size)));
     };
-    ReductionTask task = {bundles_, most_, {}, scratch_.reducer.In(scratch)};
+    ReductionTask task = {bundles_, most_, {}, scratch_.reducer.In(scratch), sparse};
     task.block.targets = take(problem_.group_outputs, most_.targets);
     task.block.sources = take(problem_.group_inputs, most_.sources);
     task.block.groups = take(problem_.groups, most_.groups);
@@ -204,7 +206,7 @@ class ReductionPlan final : public Plan {
       if (boxes.empty()) continue;
       Lookahead lookahead;
       task.lookahead = &lookahead;
-      if (blocking_.looks_ahead && bundle + 1 < bundles_.count()) {
+      if ((blocking_.looks_ahead || sparse) && bundle + 1 < bundles_.count()) {
         Anticipate(bundles_.BoxesOf(bundle + 1), task.block, operands, lookahead);
       }
       if (bundle + 1 == end && writes_floats) task.result = writer.InPlace(task.block);

@@ -65,7 +65,8 @@ struct ReductionTask {
   const Bundles& bundles;
   BlockSize most;
   Block block;
-  std::byte* scratch;  // Keeps the sums from one call to the next.
+  std::byte* scratch;   // Keeps the sums from one call to the next.
+  bool sparse = false;  // See ReductionBlocking::sparse_below. All tasks of a run agree.
   Lookahead* lookahead = nullptr;
   // Where the sums of the block's first tap belong. It is set for the last Accumulate and for
   // WriteSums, if those sums are float32. A method that stores them there has nothing left to
@@ -83,6 +84,8 @@ struct ReductionBlocking {
   int64_t tasks_per_thread = 2;  // Until there are this many.
   Staging staging = Staging::kPadded;
   bool looks_ahead = false;  // The driver queues the next bundle for the products to prefetch.
+  // Tasks are told if under this share of the input is not zero. The driver then looks ahead too.
+  double sparse_below = 0;
 };
 
 template <typename T>

@@ -1,6 +1,7 @@
 #include "cc/conv/cpu/driver/staging.h"
 
 #include <algorithm>
+#include <random>
 #include <type_traits>
 #include <utility>
 
@@ -26,6 +27,7 @@ template <typename T>
 Images<T>::Images(const Problem& problem, const Point& size, int64_t channels, simd::Isa isa)
     : converter_(problem.dtype, isa),
       size_(size),
+      channels_(channels),
       image_stride_(Volume(size) * channels),
       elements_(problem.batch * image_stride_) {
   const bool channels_last = problem.layout == Layout::kChannelsLast || channels == 1;
@@ -100,6 +102,30 @@ Patch<const T> Images<T>::Fetch(const void* tensor, const Region& region, Range 
   const Patch<const T> patch = {room.data, region.size, room.pitch};
   room.data += region.size[0] * room.pitch[0];
   return patch;
+}
+
+template <typename T>
+bool Images<T>::IsSparse(const void* tensor, double density) const {
+  // These give the share to about 3%, for a few microseconds.
+  constexpr int kRuns = 16;
+  constexpr int64_t kRunChannels = 16;
+  if (density <= 0) return false;
+  const int64_t run = std::min(kRunChannels, channels_);
+  std::minstd_rand random;
+  const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
+  int64_t zeros = 0;
+  for (int i = 0; i < kRuns; ++i) {
+    if (i == 2 && zeros == 0) return false;  // Most tensors that get here have no zeros at all.
+    const Region pixel = {below(elements_ / image_stride_),
+                          {below(size_[0]), below(size_[1]), below(size_[2])},
+                          {1, 1, 1},
+                          {1, 1, 1}};
+    const int64_t first = below(channels_ / run) * run;
+    T values[kRunChannels + kStagingSlack];
+    Read(tensor, pixel, {first, first + run}, {values, pixel.size, {run, run, run}});
+    zeros += std::count(values, values + run, T{0});
+  }
+  return 1 - static_cast<double>(zeros) / static_cast<double>(kRuns * run) < density;
 }
 
 template <typename T>

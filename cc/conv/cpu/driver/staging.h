@@ -101,6 +101,9 @@ class Images {
     return patch;
   }
 
+  // Whether under this share of the values is not zero, going by a sample that the shape fixes.
+  bool IsSparse(const void* tensor, double density) const;
+
   void Anticipate(const void* tensor, Region region, Range channels, Lookahead& lookahead) const;
   void Write(const Patch<T>& from, void* tensor, const Region& region, Range channels) const;
 
@@ -126,6 +129,7 @@ class Images {
   bool ported_ = false;
   Point size_;
   Point strides_;
+  int64_t channels_;
   int64_t image_stride_;
   int64_t elements_;
   int64_t channel_stride_;

@@ -4,7 +4,9 @@
 
 #include <cstdint>
 
+#include "cc/conv/cpu/cost.h"
 #include "cc/conv/cpu/driver/block.h"
+#include "cc/conv/cpu/gemm/sparse_kernel.h"
 #include "cc/simd/isa.h"
 
 namespace tfops::conv {
@@ -22,6 +24,23 @@ inline bool SumsPairs(const Problem& problem, Pass pass, simd::Isa isa) {
     return problem.axes[2].output % 2 == 0 && problem.axes[2].dilation == 1;
   }
   return problem.layout == Layout::kChannelsLast && Channels(problem, pass).sources % 2 == 0;
+}
+
+// The share of A's elements that are not zero, below which sparse_kernel.h is faster than a dense
+// product of this size. It is 0 if there is none.
+inline double SparseBelow(const Problem& problem, simd::Isa isa, int64_t rows, int64_t depth,
+                          int64_t columns) {
+  // Arm's cores multiply more vectors than they can load.
+  if (isa != simd::Isa::kAvx2 && isa != simd::Isa::kAvx512) return 0;
+  // It takes so many rows to pay for checking B, and so much work to pay for sampling A.
+  constexpr int64_t kLeastRows = 64;
+  constexpr double kLeastProducts = 4e6;
+  const double products = Times(problem.batch, problem.output_pixels(), problem.filter_elements());
+  if (rows < kLeastRows || depth < kWordTerms || products < kLeastProducts) return 0;
+  // Each term also loads its element of A, which weighs more in a narrow tile. On Zen 4 the two
+  // kernels tie at about 0.75 and 0.65, and these leave room for the sample's error.
+  const int64_t tile = simd::KernelsFor<SparseKernels>(isa).tile_columns;
+  return columns >= tile ? 0.68 : columns >= tile / 2 ? 0.58 : 0;
 }
 
 }  // namespace tfops::conv

@@ -4,12 +4,15 @@
 #define TFOPS_CC_CONV_CPU_GEMM_GEMM_CORRELATOR_H_
 
 #include <algorithm>
+#include <limits>
+#include <type_traits>
 #include <utility>
 
 #include "cc/base/workspace.h"
 #include "cc/conv/cpu/driver/correlator.h"
 #include "cc/conv/cpu/gemm/gemm_choice.h"
 #include "cc/conv/cpu/gemm/indirection.h"
+#include "cc/conv/cpu/gemm/sparse_kernel.h"
 #include "cc/conv/cpu/plan.h"
 
 namespace tfops::conv {
@@ -28,6 +31,7 @@ class GemmCorrelator final : public Correlator<T> {
  public:
   GemmCorrelator(const Problem& problem, Pass pass, const Machine& machine)
       : kernels_(simd::KernelsFor<GemmKernels<T>>(machine.isa)),
+        sparse_(simd::KernelsFor<SparseKernels>(machine.isa)),
         caches_(machine.caches),
         paired_(SumsPairs(problem, pass, machine.isa)),
         kept_(machine.use.filter != FilterUse::kOnce),
@@ -44,7 +48,8 @@ class GemmCorrelator final : public Correlator<T> {
         chunk_(groups_ > 1 ? RoundUp(channels_.targets, panel_)
                            : EvenPart(channels_.targets, MostChunkTargets(problem, machine.threads),
                                       panel_)),
-        least_pixels_(LeastPixels(problem, machine.threads)) {}
+        least_pixels_(LeastPixels(problem, machine.threads)),
+        sparse_below_(ChooseSparseBelow(problem, machine.isa)) {}
 
   CorrelationBlocking blocking() const override {
     CorrelationBlocking blocking;
@@ -61,6 +66,7 @@ class GemmCorrelator final : public Correlator<T> {
     blocking.sources = sources_;
     blocking.targets = chunk_;
     blocking.staging = Staging::kPaddedUnlessPointwise;
+    blocking.sparse_below = sparse_below_;
     return blocking;
   }
 
@@ -94,12 +100,12 @@ class GemmCorrelator final : public Correlator<T> {
   }
 
   int64_t ScratchBytes(const Bundles& bundles) const override {
-    return Tables(bundles).layout.bytes();
+    return Tables(*this, bundles).layout.bytes();
   }
 
   void Correlate(const CorrelationTask<T>& task) const override {
     const Phase& phase = task.bundles.phase();
-    const Tables tables(task.bundles);
+    const Tables tables(*this, task.bundles);
     Gemm<T> gemm;
     const T** a = tables.a.In(task.scratch);
     T** c = tables.c.In(task.scratch);
@@ -110,13 +116,16 @@ class GemmCorrelator final : public Correlator<T> {
     gemm.panel_width = panel_;
     // A filter that was packed beforehand lies beyond L2, kept or not.
     gemm.streams = task.unpacked == nullptr;
-    task.lookahead.Spread(kernels_.Tiles(gemm.rows, task.block.targets.size()) *
-                          task.block.groups.size() * Depth(phase));
+    const int64_t columns = task.block.targets.size();
+    task.lookahead.Spread(task.sparse ? sparse_.LookaheadTerms(gemm.rows, columns, Depth(phase))
+                                      : kernels_.Tiles(gemm.rows, columns) *
+                                            task.block.groups.size() * Depth(phase));
+    const SparseRoom room = {tables.marks.In(task.scratch), tables.sums.In(task.scratch)};
     // A kept filter streams in as it lies, chunk by chunk. With any other, all chunks share a slice
     // of the sources while it is in the cache.
-    const int64_t width = kept_ ? chunk_ : task.block.targets.size();
+    const int64_t width = kept_ ? chunk_ : columns;
     for (int64_t first = task.block.targets.begin; first < task.block.targets.end; first += width)
-      SumSlices(task, {first, std::min(first + width, task.block.targets.end)}, gemm);
+      SumSlices(task, {first, std::min(first + width, task.block.targets.end)}, room, gemm);
   }
 
  private:
@@ -133,13 +142,23 @@ class GemmCorrelator final : public Correlator<T> {
   static constexpr int64_t kStagedTerms = 8 * kKiB;
 
   struct Tables {
-    explicit Tables(const Bundles& bundles)
+    Tables(const GemmCorrelator& self, const Bundles& bundles)
         : a(layout.Reserve<const T*>(bundles.target_pixels())),
-          c(layout.Reserve<T*>(bundles.target_pixels())) {}
+          c(layout.Reserve<T*>(bundles.target_pixels())) {
+      if (self.sparse_below_ == 0) return;
+      const Phase& phase = bundles.phase();
+      // Each tap may start a stretch, and so a word.
+      const int64_t words =
+          CeilDiv(self.SliceDepth(phase), kWordTerms) + std::min(Volume(phase.taps()), kSliceDepth);
+      marks = layout.Reserve<uint64_t>(bundles.target_pixels() * words);
+      sums = layout.Reserve<float>(bundles.target_pixels() * self.sparse_.tile_columns);
+    }
 
     WorkspaceLayout layout;
     Slot<const T*> a;
     Slot<T*> c;
+    Slot<uint64_t> marks;
+    Slot<float> sums;
   };
 
   // Terms are numbered by (tap, channel).
@@ -178,8 +197,20 @@ class GemmCorrelator final : public Correlator<T> {
     return std::max(CeilDiv(pixels, bundles), kLeastPixels);
   }
 
+  // Like the order of a sum, this must not follow the number of threads.
+  double ChooseSparseBelow(const Problem& problem, simd::Isa isa) const {
+    // A kept filter's chunks are too narrow.
+    if (!std::is_same_v<T, float> || paired_ || kept_ || groups_ > 1 ||
+        panel_ != kernels_.best_panel * kernels_.vector_lanes)
+      return 0;
+    const int64_t narrowest = MostChunkTargets(problem, std::numeric_limits<int>::max());
+    return SparseBelow(problem, isa, problem.batch * problem.output_pixels(), sources_,
+                       std::min(narrowest, channels_.targets));
+  }
+
   // `gemm` comes with its rows.
-  void SumSlices(const CorrelationTask<T>& task, Range columns, Gemm<T>& gemm) const {
+  void SumSlices(const CorrelationTask<T>& task, Range columns, const SparseRoom& room,
+                 Gemm<T>& gemm) const {
     const Phase& phase = task.bundles.phase();
     const Block& block = task.block;
     const int64_t terms = Volume(phase.taps()) * block.sources.size();
@@ -213,7 +244,12 @@ class GemmCorrelator final : public Correlator<T> {
           gemm.a_offset = group * channels_.sources;
           gemm.c_offset = group * channels_.targets + first - block.targets.begin;
           gemm.epilogue = last ? task.epilogue.From(gemm.c_offset) : Epilogue<T>{};
-          (paired_ ? kernels_.multiply_pairs : kernels_.multiply)(gemm);
+          if (!task.sparse) {
+            (paired_ ? kernels_.multiply_pairs : kernels_.multiply)(gemm);
+          } else if constexpr (std::is_same_v<T, float>) {
+            if (first == columns.begin) sparse_.mark(gemm, room);
+            sparse_.multiply(gemm, room);
+          }
         }
       }
     }
@@ -246,6 +282,7 @@ class GemmCorrelator final : public Correlator<T> {
   }
 
   const GemmKernels<T>& kernels_;
+  const SparseKernels& sparse_;
   simd::Caches caches_;
   bool paired_;
   bool kept_;
@@ -257,6 +294,7 @@ class GemmCorrelator final : public Correlator<T> {
   int64_t panel_;
   int64_t chunk_;
   int64_t least_pixels_;
+  double sparse_below_;
 };
 
 }  // namespace tfops::conv

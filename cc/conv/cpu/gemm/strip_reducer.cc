@@ -6,6 +6,7 @@
 #include "cc/base/workspace.h"
 #include "cc/conv/cpu/driver/reduction_plan.h"
 #include "cc/conv/cpu/gemm/gemm_choice.h"
+#include "cc/conv/cpu/gemm/sparse_kernel.h"
 #include "cc/conv/cpu/gemm/strip_kernel.h"
 
 namespace tfops::conv {
@@ -31,10 +32,13 @@ class StripReducer final : public Reducer<float> {
  public:
   StripReducer(const Problem& problem, simd::Isa isa)
       : kernels_(simd::KernelsFor<StripKernels>(isa)),
+        sparse_(simd::KernelsFor<SparseKernels>(isa)),
         channels_(problem, Pass::kFilterGradient),
         taps_(problem.taps()),
         pixels_(problem.batch * problem.output_pixels()),
-        result_pitch_(problem.output_channels()) {}
+        result_pitch_(problem.output_channels()),
+        sparse_below_(
+            SparseBelow(problem, isa, taps_ * channels_.sources, pixels_, channels_.targets)) {}
 
   ReductionBlocking blocking() const override {
     ReductionBlocking blocking;
@@ -51,12 +55,14 @@ class StripReducer final : public Reducer<float> {
     blocking.tasks_per_thread = 1;
     if (taps_ == 1 && pixels_ < kManyPixels) blocking.least_split_pixels = 2 * kKiB;
     blocking.unit = {1, kStagingSlack, 2 * kStagingSlack};
+    if (sparse_below_ > 0) blocking.unit.targets = sparse_.tile_columns / 2;
     blocking.staging = Staging::kClipped;
     blocking.looks_ahead = pixels_ >= kLookaheadPixels;
     const int64_t depth =
         blocking.looks_ahead ? std::min(kernels_.most_depth, kShortDepth) : kernels_.most_depth;
     const int64_t slice_bytes = depth * (block.sources + block.targets) * kSizeOf<float>;
     blocking.pixels = depth * std::max<int64_t>(kBundleBytes / slice_bytes, 1);
+    blocking.sparse_below = sparse_below_;
     return blocking;
   }
 
@@ -90,7 +96,10 @@ class StripReducer final : public Reducer<float> {
 
     int64_t terms = 0;
     for (const BoxPatch<const float>& box : boxes) terms += Volume(box.target.size);
-    task.lookahead->Spread(kernels_.tiles(taps_ * product.tap_rows, product.width) * terms);
+    const int64_t rows = taps_ * product.tap_rows;
+    task.lookahead->Spread(task.sparse
+                               ? sparse_.LookaheadTerms(rows, task.block.targets.size(), terms)
+                               : kernels_.tiles(rows, product.width) * terms);
     const int64_t depth = EvenPart(terms, kernels_.most_depth, 4);
     for (const BoxPatch<const float>& box : boxes) {
       const Patch<const float>& target = box.target;
@@ -107,7 +116,8 @@ class StripReducer final : public Reducer<float> {
             product.c = task.result;
             product.c_pitch = result_pitch_;
           }
-          kernels_.multiply(product);
+          task.sparse ? sparse_.multiply_strips(product, kernels_.most_depth)
+                      : kernels_.multiply(product);
           product.depth = 0;
           product.added = sums;
         }
@@ -130,7 +140,7 @@ class StripReducer final : public Reducer<float> {
     Buffers(const StripReducer& self, const BlockSize& most)
         : pitch(PaddedPitch<float>(RoundUp(most.targets, kStagingSlack))),
           sums(layout.Reserve<float>(self.Rows(most.sources) * pitch)),
-          strips(layout.Reserve<float>(self.kernels_.strip_elements(self.Rows(most.sources)))),
+          strips(layout.Reserve<float>(self.StripElements(self.Rows(most.sources)))),
           a(layout.Reserve<const float*>(self.taps_ * self.kernels_.most_depth + kStripTermsAhead)),
           b(layout.Reserve<const float*>(self.kernels_.most_depth + kStripTermsAhead)) {}
 
@@ -150,6 +160,10 @@ class StripReducer final : public Reducer<float> {
     return RoundUp(sources, std::max(kernels_.vector_lanes, kMostStripTileRows));
   }
   int64_t Rows(int64_t sources) const { return taps_ * TapRows(sources); }
+  int64_t StripElements(int64_t rows) const {
+    return std::max(kernels_.strip_elements(rows),
+                    sparse_below_ > 0 ? sparse_.strip_elements(rows, kernels_.most_depth) : 0);
+  }
 
   // Whether the last product stores its sums in the filter gradient itself, which saves a copy.
   bool WritesResult(const ReductionTask& task) const {
@@ -186,10 +200,12 @@ class StripReducer final : public Reducer<float> {
   }
 
   const StripKernels& kernels_;
+  const SparseKernels& sparse_;
   Channels channels_;
   int64_t taps_;
   int64_t pixels_;
   int64_t result_pitch_;
+  double sparse_below_;
 };
 
 }  // namespace
