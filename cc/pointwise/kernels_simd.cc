@@ -7,6 +7,7 @@
 #include "cc/pointwise/kernels.h"
 #include "cc/simd/exponential.h"
 #include "cc/simd/half.h"
+#include "cc/simd/memory.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::pointwise {
@@ -149,9 +150,10 @@ constexpr bool Exists(Kind kind, int variant) {
   return variant == 0;
 }
 
-// A load prefetches this far ahead. The hardware's own prefetching falls behind, because many
-// instructions run between two reads of a tensor.
-constexpr int64_t kAheadPoints = 512;
+// A tensor is prefetched this far ahead. The hardware's own prefetching falls behind, because many
+// instructions run between two reads of it. The lines go to L2, which can wait for more of them at
+// once than L1 can.
+constexpr int64_t kAheadPoints = 2048;
 
 // Neighbouring points: a vector for each of kIndex. Unless kWhole, it has only `lanes` points.
 //
@@ -260,7 +262,7 @@ class Wave {
   static TFOPS_INLINE void Fetch(const T* wave) {
     TFOPS_UNROLL
     for (int64_t point = 0; point < kCount * kLanes<Real>; point += kCacheLineBytes / kSizeOf<T>)
-      __builtin_prefetch(wave + kAheadPoints + point);
+      PrefetchLine(wave + kAheadPoints + point);
   }
 
   static TFOPS_INLINE void Accumulate(const V (&values)[kCount], int64_t lanes, double* sums) {
