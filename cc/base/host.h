@@ -14,6 +14,10 @@ class Host : public Executor {
  public:
   // Memory that is aligned to a cache line, may hold anything, and lasts until the call ends.
   virtual Result<std::byte*> Workspace(int64_t bytes) = 0;
+
+  // Whether the threads are likely to be waiting for work, and not asleep. Small calls then pay for
+  // sharing out too.
+  virtual bool threads_are_awake() const { return false; }
 };
 
 }  // namespace tfops

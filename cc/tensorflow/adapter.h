@@ -118,6 +118,8 @@ class OpHost final : public TensorFlowHost {
       : TensorFlowHost(context->device()->tensorflow_cpu_worker_threads()->num_threads),
         context_(context) {}
 
+  bool threads_are_awake() const override { return shared_helpers != nullptr; }
+
  private:
   void Schedule(std::function<void()> job) override {
     tf::thread::ThreadPool* pool = context_->device()->tensorflow_cpu_worker_threads()->workers;

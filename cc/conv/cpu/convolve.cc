@@ -14,6 +14,12 @@ PlanCache& Plans() {
   return plans;
 }
 
+Machine MachineOf(const Host& host, simd::Isa isa) {
+  Machine machine = {isa, host.threads()};
+  machine.use.threads_are_awake = host.threads_are_awake();
+  return machine;
+}
+
 Status RunOn(Host& host, const Plan& plan, const Operands& operands) {
   const Result<std::byte*> workspace = host.Workspace(plan.workspace_bytes());
   if (workspace.ok()) plan.Run(operands, *workspace, host);
@@ -24,7 +30,7 @@ Status RunOn(Host& host, const Plan& plan, const Operands& operands) {
 
 Result<Algorithm> Convolve(const Problem& problem, Pass pass, Algorithm requested,
                            const Operands& operands, simd::Isa isa, Host& host) {
-  const Machine machine = {isa, host.threads()};
+  const Machine machine = MachineOf(host, isa);
   auto plan = Plans().Get(problem, pass, requested, machine);
   TFOPS_RETURN_IF_ERROR(plan.status());
   if (requested == Algorithm::kAuto && pass != Pass::kFilterGradient &&
@@ -40,7 +46,7 @@ Status AddInputGradient(const Problem& problem, const Operands& operands, simd::
                         Host& host) {
   // An empty problem gets the naive plan, which would clear the result.
   if (problem.input_elements() == 0 || problem.output_elements() == 0) return {};
-  Machine machine = {isa, host.threads()};
+  Machine machine = MachineOf(host, isa);
   machine.use.accumulates = true;
   const auto plan = Plans().Get(problem, Pass::kInputGradient, Algorithm::kGemm, machine);
   return plan.ok() ? RunOn(host, **plan, operands) : plan.status();

@@ -61,7 +61,8 @@ class CorrelationPlan final : public Plan {
         return Error("one pixel's sum is too long for its workspace");
       }
     }
-    use_.threads_are_awake ? CutEvenly(pixels) : CutFinely(pixels);
+    const bool is_kept = use_.filter != FilterUse::kOnce;
+    use_.threads_are_awake&& is_kept ? CutEvenly(pixels) : CutFinely(pixels);
 
     // With few bundles, packing twice costs less than a trip through memory and a barrier.
     const int64_t room = WorkspaceLimit(problem_, 1) - scratch_.bytes;
@@ -232,6 +233,7 @@ class CorrelationPlan final : public Plan {
   }
 
   // Threads that are awake start together, so this looks for the cut with which they finish first.
+  // It does not reckon with packing the filter.
   void CutEvenly(int64_t most_pixels) {
     const int64_t most_chunks = task_chunks_;
     double least_time = INFINITY;
