@@ -1,12 +1,14 @@
 import re
 from unittest import mock
 
+import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfops
 from tfops.bench import models
-from tfops.bench.harness import Track
+from tfops.bench.harness import HAS_TORCH, Track
 
 
 def test_the_profile_finds_our_ops_and_the_others():
@@ -43,3 +45,20 @@ def test_the_report_of_settings(capsys):
         models.run_settings(Track(1, re.compile("VGG")))
     (row,) = re.findall(r"VGG16.*", capsys.readouterr().out)
     assert row.replace("|", " ").split()[1:] == ["400", "300", "0.75", "1000", "600", "0.60"]
+
+
+@pytest.mark.skipif(not HAS_TORCH, reason="PyTorch is not installed")
+def test_the_twin_of_a_convnext_block():
+    import torch
+
+    from tfops.bench.torch_model import TorchModel
+
+    layers = keras.layers
+    images = keras.Input((8, 8, 3))
+    x = keras.Sequential([layers.Conv2D(6, 2, 2), layers.LayerNormalization()])(images)
+    branch = layers.Conv2D(6, 3, padding="same", groups=3)(x)
+    x = x + layers.Dense(6, "gelu")(branch)
+    model = keras.Model(images, layers.Reshape((6,))(layers.AveragePooling2D(4)(x)))
+    data = np.random.default_rng(0).normal(size=(2, 8, 8, 3)).astype("float32")
+    twin = TorchModel(model)(torch.tensor(data).permute(0, 3, 1, 2))
+    np.testing.assert_allclose(twin.detach(), model(data), atol=1e-5)

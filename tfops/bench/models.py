@@ -25,6 +25,9 @@ _MODELS = {
 # docs/enable.md says which of these have guided a choice.
 _HOLDOUT = dict.fromkeys(
     [
+        "MobileNet",
+        "MobileNetV3Small",
+        "ConvNeXtTiny",
         "InceptionResNetV2",
         "MobileNetV3Large",
         "NASNetMobile",

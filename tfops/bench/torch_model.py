@@ -22,6 +22,7 @@ _ACTIVATIONS: dict[str, _Function] = {
     "relu": functional.relu,
     "sigmoid": torch.sigmoid,
     "silu": functional.silu,
+    "gelu": functional.gelu,
     "hard_silu": functional.hardswish,
     "softmax": lambda x: x.softmax(1),
 }
@@ -34,13 +35,13 @@ class TorchModel(nn.Module):
         super().__init__()
         self.learners = nn.ModuleList()
         # Tensors go by the name of the layer, or the bare operation, that makes them.
-        names = {id(layer.output): layer.name for layer in model.operations}
+        names = {id(_call(layer).output_tensors[0]): layer.name for layer in model.operations}
         self.first, *_ = names.values()
         self.calls = [
             (
                 layer.name,
                 self._convert(layer),
-                [names[id(x)] for x in keras.tree.flatten(layer.input)],
+                [names[id(x)] for x in _call(layer).input_tensors],
             )
             for layer in model.operations[1:]
         ]
@@ -64,6 +65,8 @@ class TorchModel(nn.Module):
 
     def _stages(self, layer: Any) -> list[_Function]:
         match layer:
+            case keras.Sequential():
+                return [self._convert(part) for part in layer.layers]
             case layers.Conv2D():
                 return self._convolution(layer, layer.kernel, layer.bias)
             case layers.DepthwiseConv2D():
@@ -75,7 +78,17 @@ class TorchModel(nn.Module):
                 return [*depthwise, self._load(mix, weight=kernel, bias=layer.bias)]
             case layers.Dense():
                 dense = nn.Linear(*layer.kernel.shape, bias=layer.use_bias)
-                return [self._load(dense, weight=np.transpose(layer.kernel), bias=layer.bias)]
+                self._load(dense, weight=np.transpose(layer.kernel), bias=layer.bias)
+                return [_along_channels(dense)]
+            case layers.LayerNormalization():
+                layer_norm = nn.LayerNorm(layer.gamma.shape[0], layer.epsilon)
+                return [
+                    _along_channels(self._load(layer_norm, weight=layer.gamma, bias=layer.beta))
+                ]
+            case _ if type(layer).__name__ == "LayerScale":  # ConvNeXt's own.
+                gamma = nn.Parameter(torch.tensor(np.reshape(layer.gamma, (-1, 1, 1))))
+                self.learners.append(nn.ParameterList([gamma]))
+                return [lambda x: x * gamma]
             case layers.BatchNormalization():
                 norm = nn.BatchNorm2d(layer.input.shape[-1], layer.epsilon, 1 - layer.momentum)
                 statistics = {
@@ -88,9 +101,10 @@ class TorchModel(nn.Module):
     def _convolution(
         self, layer: Any, kernel: Any, bias: Any, depthwise: bool = False
     ) -> list[_Function]:
-        *window, inputs, outputs = kernel.shape
         if depthwise:
-            kernel, outputs = np.reshape(kernel, (*window, 1, -1)), inputs * outputs
+            kernel = np.reshape(kernel, (*kernel.shape[:2], 1, -1))
+        *window, group_inputs, outputs = kernel.shape
+        inputs = layer.input.shape[-1]
         both_sides, further = _padding(layer, window)
         convolve = nn.Conv2d(
             inputs,
@@ -98,7 +112,7 @@ class TorchModel(nn.Module):
             tuple(window),
             layer.strides,
             both_sides,
-            groups=inputs if depthwise else 1,
+            groups=inputs // group_inputs,
             bias=bias is not None,
         )
         self._load(convolve, weight=np.transpose(kernel, (3, 2, 0, 1)), bias=bias)
@@ -109,6 +123,11 @@ class TorchModel(nn.Module):
         module.load_state_dict(arrays, strict=False)
         self.learners.append(module)
         return module
+
+
+def _call(layer: Any) -> Any:
+    """Its call in the model. A nested model's `input` and `output` are those of its own graph."""
+    return layer._inbound_nodes[-1]
 
 
 def _without_weights(layer: Any) -> list[_Function]:
@@ -129,10 +148,12 @@ def _without_weights(layer: Any) -> list[_Function]:
             return [_pad(*layer.padding)]
         case layers.Cropping2D():
             return [_pad(*(-np.array(layer.cropping)).tolist())]
-        case _ if not isinstance(layer, layers.Layer):  # MobileNetV3's x + 3 and x * (1 / 6).
+        case _ if not isinstance(layer, layers.Layer):  # Such as x + y or x * (1 / 6).
             function = {"Add": operator.add, "Multiply": operator.mul}[type(layer).__name__]
-            _, number = layer._inbound_nodes[0].arguments.args
-            return [lambda x: function(x, number)]
+            _, other = _call(layer).arguments.args
+            return [
+                function if isinstance(other, keras.KerasTensor) else lambda x: function(x, other)
+            ]
         case layers.MaxPooling2D():
             both_sides, further = _padding(layer, layer.pool_size)
             return [
@@ -146,7 +167,7 @@ def _without_weights(layer: Any) -> list[_Function]:
         case layers.GlobalAveragePooling2D():
             return [nn.AdaptiveAvgPool2d(1), *([] if layer.keepdims else [nn.Flatten()])]
         case layers.Reshape():  # Of pooled channels.
-            return [lambda x: x.reshape(-1, layer.target_shape[-1], 1, 1)]
+            return [lambda x: x.reshape(-1, *layer.target_shape[::-1])]
         case layers.Flatten():
             return [lambda x: x.permute(0, 2, 3, 1), nn.Flatten()]
         case layers.Rescaling():
@@ -162,6 +183,11 @@ def _padding(layer: Any, window: Sequence[int]) -> tuple[Any, tuple[int, ...]]:
     axes = zip(layer.input.shape[1:3], layer.output.shape[1:3], layer.strides, window, strict=True)
     totals = [max((outputs - 1) * stride + span - size, 0) for size, outputs, stride, span in axes]
     return tuple(total // 2 for total in totals), tuple(total % 2 for total in totals)
+
+
+def _along_channels(module: nn.Module) -> _Function:
+    """For a module that works on the last axis. In channels-last memory this copies nothing."""
+    return lambda x: module(x.movedim(1, -1)).movedim(-1, 1)
 
 
 def _pad(rows: Sequence[int], columns: Sequence[int]) -> _Function:
