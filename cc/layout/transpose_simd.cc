@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "cc/base/integer.h"
 #include "cc/layout/kernels.h"
 #include "cc/simd/vec.h"
 
@@ -165,11 +166,25 @@ void TransposeTiles(const T* from, int64_t from_pitch, T* to, int64_t to_pitch, 
       return TransposeTiles<T, kRows, kColumns / 2>(from, from_pitch, to, to_pitch, rows, columns);
     }
   }
-  Cover<kColumns>(columns, [=](int64_t column) {
-    Cover<kRows>(rows, [=](int64_t row) {
-      TransposeTile<T, kRows, kColumns>(from + row * from_pitch + column, from_pitch,
-                                        to + column * to_pitch + row, to_pitch);
+  const auto tile = [=](int64_t row, int64_t column) __attribute__((always_inline)) {
+    TransposeTile<T, kRows, kColumns>(from + row * from_pitch + column, from_pitch,
+                                      to + column * to_pitch + row, to_pitch);
+  };
+  // Rows that are a multiple of 1 KiB apart share a few sets of L1, and evict each other. So each
+  // of their lines is finished at once, unless that would leave lines unfinished in a crowded
+  // target.
+  constexpr int kLine = kCacheLineBytes / kSizeOf<T>;
+  if (kColumns == kSlice<T> && columns >= kLine && from_pitch * kSizeOf<T> % kKiB == 0 &&
+      to_pitch * kSizeOf<T> % (kKiB / 2) != 0) {
+    return Cover<kLine>(columns, [=](int64_t first) {
+      Cover<kRows>(rows, [=](int64_t row) {
+        TFOPS_UNROLL
+        for (int column = 0; column < kLine; column += kColumns) tile(row, first + column);
+      });
     });
+  }
+  Cover<kColumns>(columns, [=](int64_t column) {
+    Cover<kRows>(rows, [=](int64_t row) { tile(row, column); });
   });
 }
 

@@ -53,6 +53,19 @@ TEST(Transpose, HandlesEveryTileAndEdge) {
   }
 }
 
+TEST(Transpose, HandlesRowsThatShareCacheSets) {
+  for (const simd::Isa isa : simd::SupportedIsas()) {
+    for (const int64_t bytes : {1, 2, 4, 8}) {
+      for (const int64_t rows : {1, 5, 16, 67}) {
+        for (const int64_t columns : {8, 16, 19, 64, 101}) {
+          ASSERT_TRUE(Transposes(isa, bytes, rows, columns, kKiB / bytes - columns))
+              << Name(isa) << ": " << rows << " x " << columns << " of " << bytes << " bytes";
+        }
+      }
+    }
+  }
+}
+
 TEST(Boxes, RandomCrops) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   const auto upto = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };
