@@ -79,11 +79,13 @@ class TorchModel(nn.Module):
             case layers.Dense():
                 dense = nn.Linear(*layer.kernel.shape, bias=layer.use_bias)
                 self._load(dense, weight=np.transpose(layer.kernel), bias=layer.bias)
-                return [_along_channels(dense)]
+                return [_along_channels(dense, layer)]
             case layers.LayerNormalization():
                 layer_norm = nn.LayerNorm(layer.gamma.shape[0], layer.epsilon)
                 return [
-                    _along_channels(self._load(layer_norm, weight=layer.gamma, bias=layer.beta))
+                    _along_channels(
+                        self._load(layer_norm, weight=layer.gamma, bias=layer.beta), layer
+                    )
                 ]
             case _ if type(layer).__name__ == "LayerScale":  # ConvNeXt's own.
                 gamma = nn.Parameter(torch.tensor(np.reshape(layer.gamma, (-1, 1, 1))))
@@ -185,9 +187,10 @@ def _padding(layer: Any, window: Sequence[int]) -> tuple[Any, tuple[int, ...]]:
     return tuple(total // 2 for total in totals), tuple(total % 2 for total in totals)
 
 
-def _along_channels(module: nn.Module) -> _Function:
+def _along_channels(module: nn.Module, layer: Any) -> _Function:
     """For a module that works on the last axis. In channels-last memory this copies nothing."""
-    return lambda x: module(x.movedim(1, -1)).movedim(-1, 1)
+    last = len(layer.input.shape) - 1  # The export to ONNX takes no negative axis.
+    return module if last == 1 else lambda x: module(x.movedim(1, last)).movedim(last, 1)
 
 
 def _pad(rows: Sequence[int], columns: Sequence[int]) -> _Function:
