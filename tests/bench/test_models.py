@@ -47,6 +47,14 @@ def test_the_report_of_settings(capsys):
     assert row.replace("|", " ").split()[1:] == ["400", "300", "0.75", "1000", "600", "0.60"]
 
 
+class LayerScale(keras.layers.Layer):
+    def build(self, shape):
+        self.gamma = self.add_weight(shape[-1:], "he_normal")
+
+    def call(self, x):
+        return x * self.gamma
+
+
 @pytest.mark.skipif(not HAS_TORCH, reason="PyTorch is not installed")
 def test_the_twin_of_a_convnext_block():
     import torch
@@ -57,7 +65,7 @@ def test_the_twin_of_a_convnext_block():
     images = keras.Input((8, 8, 3))
     x = keras.Sequential([layers.Conv2D(6, 2, 2), layers.LayerNormalization()])(images)
     branch = layers.Conv2D(6, 3, padding="same", groups=3)(x)
-    x = x + layers.Dense(6, "gelu")(branch)
+    x = x + LayerScale()(layers.Dense(6, "gelu")(branch))
     model = keras.Model(images, layers.Reshape((6,))(layers.AveragePooling2D(4)(x)))
     data = np.random.default_rng(0).normal(size=(2, 8, 8, 3)).astype("float32")
     twin = TorchModel(model)(torch.tensor(data).permute(0, 3, 1, 2))

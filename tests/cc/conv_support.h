@@ -83,7 +83,8 @@ class PassTester {
   }
 
   // Checks the values and the workspace bound, and that the bits are the same at each thread count,
-  // with other caches, and with a filter that is packed beforehand. False if `make` declines.
+  // with other caches and threads that are awake, and with a filter that is packed beforehand.
+  // False if `make` declines.
   template <typename MakePlanFor>
   bool CheckPlans(const char* name, simd::Isa isa, const std::vector<int>& thread_counts,
                   MakePlanFor make) const {
@@ -91,8 +92,10 @@ class PassTester {
     std::vector<double> first;
     for (const int threads : thread_counts) {
       const bool is_first = threads == thread_counts[0];
-      const auto plan = make(
-          Machine{isa, threads, is_first ? simd::Caches() : simd::Caches{48 * kKiB, 2 * kMiB}});
+      Machine machine = {isa, threads};
+      machine.caches = is_first ? simd::Caches() : simd::Caches{48 * kKiB, 2 * kMiB};
+      machine.use.threads_are_awake = !is_first;
+      const auto plan = make(machine);
       if (!plan.ok()) {
         EXPECT_TRUE(is_first) << plan.status().message();
         return false;
@@ -104,7 +107,11 @@ class PassTester {
         const bool exact = data_ == Data::kIntegers && (*plan)->algorithm() != Algorithm::kWinograd;
         EXPECT_LE(RelativeError(actual), exact ? 0 : kBounds[static_cast<int>(problem_.dtype)]);
       }
-      EXPECT_TRUE(actual == first) << threads << " threads give other bits";
+      const auto same = [](double a, double b) {
+        return a == b && std::signbit(a) == std::signbit(b);
+      };
+      EXPECT_TRUE(std::equal(actual.begin(), actual.end(), first.begin(), same))
+          << threads << " threads give other bits";
     }
     return true;
   }

@@ -6,7 +6,6 @@
 #include <functional>
 #include <vector>
 
-#include "cc/conv/cpu/convolve.h"
 #include "tests/cc/conv_support.h"
 #include "tests/cc/kernel_cases.h"
 
@@ -88,44 +87,64 @@ TEST_P(Sparse, KeepsWhatIsNotFinite) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Sparse, testing::ValuesIn(simd::SupportedIsas()),
-                         [](const auto& test) { return Name(test.param); });
+bool SkipsZeros(simd::Isa isa) { return isa == simd::Isa::kAvx2 || isa == simd::Isa::kAvx512; }
 
-TEST(SparseConv, GivesTheSameBitsOnAnyThreads) {
-  const std::vector<Layer> layers = {{3, {9, 9}, {1, 1}, 600, 150},
-                                     {2, {33, 35}, {1, 1}, 100, 128},
-                                     {1, {9, 9}, {1, 1}, 200, 256},
-                                     {2, {21, 20}, {3, 3}, 70, 100, 2, 1},
-                                     {1, {19, 19}, {3, 1}, 140, 256, 1, 0, 2, 2}};
-  for (const Layer& layer : layers) {
-    CheckAllMethods(*layer.ToProblem(), Data::kRectified, {1, 2, 7, 64});
-    CheckAllMethods(*layer.ToProblem(DType::kFloat16, Layout::kChannelsFirst), Data::kRectified,
-                    {3});
-  }
+// Every product here underflows to -0, whose sign only the sparse kernels drop.
+bool RunsSparse(const Problem& problem, Pass pass, const Machine& machine, double density) {
+  const GuardedBuffer<float> first(pass == Pass::kInputGradient ? problem.output_elements()
+                                                                : problem.input_elements());
+  Randomize(first, density);
+  for (float& value : first) value = value != 0 ? 1e-30f : 0;
+  const std::vector<float> second(std::max(problem.filter_elements(), problem.output_elements()),
+                                  -1e-30f);
+  std::vector<float> result(problem.result_elements(pass), 1);
+  const auto plan = PlanGemm(problem, pass, machine);
+  const GuardedBuffer<std::byte> workspace((*plan)->workspace_bytes());
+  TestHost host(machine.threads);
+  (*plan)->Run({first.data(), second.data(), result.data()}, workspace.data(), host);
+  return std::none_of(result.begin(), result.end(), [](float x) { return std::signbit(x); });
 }
 
-// Every product here underflows to -0, whose sign only the sparse kernels drop. So it tells which
-// ran.
-TEST(SparseConv, RunsOnlyWhereManyValuesAreZero) {
-  const simd::Isa isa = simd::SupportedIsas().back();
-  if (isa != simd::Isa::kAvx2 && isa != simd::Isa::kAvx512) GTEST_SKIP() << "this set has none";
-  const Problem problem = *Layer{2, {8, 8}, {1, 1}, 256, 256}.ToProblem();
+TEST_P(Sparse, RunsOnlyWhereManyValuesAreZero) {
+  if (!SkipsZeros(GetParam())) GTEST_SKIP() << "this set never takes them";
+  const Problem problem = *Layer{3, {8, 8}, {1, 1}, 256, 256}.ToProblem();
   for (const Pass pass : kPasses) {
     for (const double density : {1.0, 0.85, 0.5, 0.1}) {
-      const GuardedBuffer<float> first(problem.input_elements());
-      Randomize(first, density);
-      for (float& value : first) value = value != 0 ? 1e-30f : 0;
-      const std::vector<float> second(problem.filter_elements(), -1e-30f);
-      std::vector<float> result(problem.result_elements(pass), 1);
-      TestHost host(2);
-      ASSERT_TRUE(Convolve(problem, pass, Algorithm::kAuto,
-                           {first.data(), second.data(), result.data()}, isa, host)
-                      .ok());
-      EXPECT_EQ(std::none_of(result.begin(), result.end(), [](float x) { return std::signbit(x); }),
-                density <= 0.5)
+      EXPECT_EQ(RunsSparse(problem, pass, {GetParam(), 2}, density), density <= 0.5)
           << Describe(problem, pass) << ", density " << density;
     }
   }
+}
+
+TEST_P(Sparse, GivesTheSameBitsOnAnyThreads) {
+  if (!SkipsZeros(GetParam())) GTEST_SKIP() << "this set never takes them";
+  const std::vector<Layer> layers = {{3, {9, 9}, {1, 1}, 1100, 156},
+                                     {2, {33, 35}, {1, 1}, 108, 128},
+                                     {2, {21, 20}, {3, 3}, 128, 108, 2, 1},
+                                     {1, {19, 19}, {3, 1}, 190, 256, 1, 0, 2, 2},
+                                     {1, {5, 7, 8}, {2, 1, 2}, 96, 124}};
+  for (const Layer& layer : layers) {
+    const Problem problem = *layer.ToProblem();
+    for (const Pass pass : kPasses) {
+      const PassTester<float> tester(problem, pass, Data::kRectified);
+      for (const FilterUse filter : {FilterUse::kOnce, FilterUse::kKept}) {
+        tester.CheckPlans("gemm", GetParam(), {1, 2, 7, 64}, [&](Machine machine) {
+          machine.use.filter = filter;
+          EXPECT_TRUE(RunsSparse(problem, pass, machine, 0.4));
+          return PlanGemm(problem, pass, machine);
+        });
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Sparse, testing::ValuesIn(simd::SupportedIsas()),
+                         [](const auto& test) { return Name(test.param); });
+
+TEST(SparseConv, TakesOtherTypesAndLayouts) {
+  const Layer layer = {2, {21, 20}, {3, 3}, 128, 108, 2, 1};
+  CheckAllMethods(*layer.ToProblem(DType::kFloat16, Layout::kChannelsFirst), Data::kRectified, {3});
+  CheckAllMethods(*layer.ToProblem(DType::kBFloat16), Data::kRectified, {3});
 }
 
 }  // namespace

@@ -74,7 +74,8 @@ std::optional<CropCall> CallOfPad(tf::OpKernelContext* context, const tf::NodeDe
   layout::Crop crop = Uncut(context->input(0));
   const tf::TensorShape pairs({static_cast<int64_t>(crop.input.size()), 2});
   // An empty tensor may have an axis so long that padding it would overflow.
-  if (context->input(1).shape() != pairs || context->input(0).NumElements() == 0) return std::nullopt;
+  if (context->input(1).shape() != pairs || context->input(0).NumElements() == 0)
+    return std::nullopt;
   const Shape borders = IntegersOf(context->input(1));
   for (const int64_t border : borders) {
     if (border < 0 || border > kMaxElements) return std::nullopt;

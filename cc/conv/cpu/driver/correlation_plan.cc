@@ -61,8 +61,8 @@ class CorrelationPlan final : public Plan {
         return Error("one pixel's sum is too long for its workspace");
       }
     }
-    const bool is_kept = use_.filter != FilterUse::kOnce;
-    use_.threads_are_awake&& is_kept ? CutEvenly(pixels) : CutFinely(pixels);
+    const bool evenly = use_.threads_are_awake && use_.filter != FilterUse::kOnce;
+    evenly ? CutEvenly(pixels) : CutFinely(pixels);
 
     // With few bundles, packing twice costs less than a trip through memory and a barrier.
     const int64_t room = WorkspaceLimit(problem_, 1) - scratch_.bytes;
@@ -236,14 +236,16 @@ class CorrelationPlan final : public Plan {
   // It does not reckon with packing the filter.
   void CutEvenly(int64_t most_pixels) {
     const int64_t most_chunks = task_chunks_;
+    const int64_t unit = blocking_.chunk_unit;
     double least_time = INFINITY;
     std::pair best(most_pixels, most_chunks);
     // Fewer would leave a product too few rows.
     const int64_t least_pixels = std::max<int64_t>(16, 8 * Volume(blocking_.granule));
     for (int64_t pixels = most_pixels; pixels >= least_pixels; pixels = pixels * 7 / 8) {
       Cut(pixels);
-      for (task_chunks_ = most_chunks; task_chunks_ > 0; task_chunks_ = task_chunks_ * 7 / 8) {
-        task_chunks_ = EvenPart(filter_.chunks(), task_chunks_);
+      for (int64_t units = CeilDiv(most_chunks, unit); units > 0; units = units * 7 / 8) {
+        units = EvenPart(CeilDiv(filter_.chunks(), unit), units);
+        task_chunks_ = std::min(units * unit, most_chunks);
         if (const double time = EstimateTime(); time < least_time) {
           least_time = time;
           best = {pixels, task_chunks_};

@@ -35,8 +35,9 @@ struct CorrelationBlocking {
   int64_t least_pixels;  // To fill more threads than this allows, the driver splits channels.
   // Each bundle fetches a kept filter anew, which costs about as much as this many more pixels.
   int64_t filter_pixels = 8;
-  int64_t groups;   // In a block.
-  int64_t targets;  // In a chunk.
+  int64_t groups;          // In a block.
+  int64_t targets;         // In a chunk.
+  int64_t chunk_unit = 1;  // With a kept filter, a task is best a multiple of so many chunks.
   // Source channels that are staged at once. If that is not all of them, the block has one group,
   // and a task is several calls of Correlate, each adding to the targets of the last.
   int64_t sources = kMaxElements;
@@ -45,7 +46,7 @@ struct CorrelationBlocking {
   Staging staging = Staging::kPadded;
   bool paired_sources = false;  // Sources, and their channels, are as in WithPairedSources.
   bool looks_ahead = false;     // The driver queues what comes next for the products to prefetch.
-  // Tasks are told if under this share of the sources is not zero.
+  // Tasks are told if the share of nonzero values among the sources is below this.
   double sparse_below = 0;
 };
 

@@ -84,7 +84,8 @@ struct ReductionBlocking {
   int64_t tasks_per_thread = 2;  // Until there are this many.
   Staging staging = Staging::kPadded;
   bool looks_ahead = false;  // The driver queues the next bundle for the products to prefetch.
-  // Tasks are told if under this share of the input is not zero. The driver then looks ahead too.
+  // Tasks are told if the share of nonzero values in the input is below this. The driver then
+  // looks ahead too.
   double sparse_below = 0;
 };
 

@@ -106,7 +106,7 @@ Patch<const T> Images<T>::Fetch(const void* tensor, const Region& region, Range 
 
 template <typename T>
 bool Images<T>::IsSparse(const void* tensor, double density) const {
-  // These give the share to about 3%, for a few microseconds.
+  // These take a few microseconds, and typically miss the share by 0.04.
   constexpr int kRuns = 16;
   constexpr int64_t kRunChannels = 16;
   if (density <= 0) return false;

@@ -101,7 +101,7 @@ class Images {
     return patch;
   }
 
-  // Whether under this share of the values is not zero, going by a sample that the shape fixes.
+  // Whether the share of nonzero values is below `density`, going by a sample that the shape fixes.
   bool IsSparse(const void* tensor, double density) const;
 
   void Anticipate(const void* tensor, Region region, Range channels, Lookahead& lookahead) const;

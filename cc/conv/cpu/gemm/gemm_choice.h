@@ -27,7 +27,7 @@ inline bool SumsPairs(const Problem& problem, Pass pass, simd::Isa isa) {
 }
 
 // The share of A's elements that are not zero, below which sparse_kernel.h is faster than a dense
-// product of this size. It is 0 if there is none.
+// product of this size. It is 0 where the sparse kernels never win.
 inline double SparseBelow(const Problem& problem, simd::Isa isa, int64_t rows, int64_t depth,
                           int64_t columns) {
   // Arm's cores multiply more vectors than they can load.

@@ -67,6 +67,7 @@ class GemmCorrelator final : public Correlator<T> {
     blocking.targets = chunk_;
     blocking.staging = Staging::kPaddedUnlessPointwise;
     blocking.sparse_below = sparse_below_;
+    if (sparse_below_ > 0 && JoinsChunks()) blocking.chunk_unit = sparse_.tile_columns / chunk_;
     return blocking;
   }
 
@@ -123,7 +124,7 @@ class GemmCorrelator final : public Correlator<T> {
     const SparseRoom room = {tables.marks.In(task.scratch), tables.sums.In(task.scratch)};
     // A kept filter streams in as it lies, chunk by chunk. With any other, all chunks share a slice
     // of the sources while it is in the cache.
-    const int64_t width = kept_ ? chunk_ : columns;
+    const int64_t width = kept_ && !task.sparse ? chunk_ : columns;
     for (int64_t first = task.block.targets.begin; first < task.block.targets.end; first += width)
       SumSlices(task, {first, std::min(first + width, task.block.targets.end)}, room, gemm);
   }
@@ -177,13 +178,20 @@ class GemmCorrelator final : public Correlator<T> {
     }
   }
 
+  static bool HasFewPixels(const Problem& problem) {
+    return problem.batch * problem.output_pixels() < 2 * kLeastPixels;
+  }
+
+  // A chunk of one panel is too narrow for a sparse product. But in a kept filter the chunks lie
+  // evenly apart, and so can be the panels of one product.
+  bool JoinsChunks() const { return kept_ && chunk_ == panel_; }
+
   // A kept filter has been packed already, so its chunks can be narrow, and share out evenly. They
   // need only be worth a call. So can others, if there are too few pixels to share out.
   int64_t MostChunkTargets(const Problem& problem, int threads) const {
     constexpr int64_t kWorthwhileElements = 4 * kKiB;
-    const bool few_pixels = problem.batch * problem.output_pixels() < 2 * kLeastPixels;
-    if (!kept_ &&
-        (!few_pixels || FillsThreads(CeilDiv(channels_.targets, kChunkTargets), threads, 1)))
+    if (!kept_ && (!HasFewPixels(problem) ||
+                   FillsThreads(CeilDiv(channels_.targets, kChunkTargets), threads, 1)))
       return kChunkTargets;
     return std::clamp(kWorthwhileElements / (problem.taps() * sources_), panel_, kChunkTargets);
   }
@@ -199,11 +207,14 @@ class GemmCorrelator final : public Correlator<T> {
 
   // Like the order of a sum, this must not follow the number of threads.
   double ChooseSparseBelow(const Problem& problem, simd::Isa isa) const {
-    // A kept filter's chunks are too narrow.
-    if (!std::is_same_v<T, float> || paired_ || kept_ || groups_ > 1 ||
+    if (!std::is_same_v<T, float> || paired_ || groups_ > 1 ||
         panel_ != kernels_.best_panel * kernels_.vector_lanes)
       return 0;
-    const int64_t narrowest = MostChunkTargets(problem, std::numeric_limits<int>::max());
+    // Threads that cannot share out the pixels need narrow tasks more.
+    if (kept_ && HasFewPixels(problem)) return 0;
+    const int64_t narrowest = JoinsChunks()
+                                  ? sparse_.tile_columns
+                                  : MostChunkTargets(problem, std::numeric_limits<int>::max());
     return SparseBelow(problem, isa, problem.batch * problem.output_pixels(), sources_,
                        std::min(narrowest, channels_.targets));
   }
@@ -216,6 +227,9 @@ class GemmCorrelator final : public Correlator<T> {
     const int64_t terms = Volume(phase.taps()) * block.sources.size();
     const int64_t first_slice = block.sources.begin / sources_ * BlockSlices(phase);
     const int64_t slice_depth = SliceDepth(phase);
+    const bool joins =
+        task.sparse && JoinsChunks() && task.unpacked == nullptr && columns.size() > chunk_;
+    const int64_t width = joins ? columns.size() : chunk_;
     for (int64_t slice = 0; slice * slice_depth < terms; ++slice) {
       const Range depth = PartOf(terms, slice_depth, slice);
       const bool last = depth.end == terms && block.sources.end == channels_.sources;
@@ -223,8 +237,8 @@ class GemmCorrelator final : public Correlator<T> {
       AppendTerms(phase, task.boxes[0].source.pitch, block.sources.size(), depth, offsets);
       offsets.AttachTo(gemm);
       gemm.accumulate = accumulates_ || first_slice + slice > 0;
-      for (int64_t first = columns.begin; first < columns.end; first += chunk_) {
-        const Range targets = {first, std::min(first + chunk_, columns.end)};
+      for (int64_t first = columns.begin; first < columns.end; first += width) {
+        const Range targets = {first, std::min(first + width, columns.end)};
         gemm.columns = targets.size();
         // The product reads to the end of a vector, which the filter's last rows have no room for.
         const int64_t source = block.sources.begin + depth.begin;
@@ -237,7 +251,9 @@ class GemmCorrelator final : public Correlator<T> {
         } else {
           gemm.b = task.filter(targets, first_slice + slice);
           gemm.b_step = panel_;
-          gemm.b_pitch = depth.size() * panel_;
+          gemm.b_pitch =
+              joins ? task.filter({first + chunk_, targets.end}, first_slice + slice) - gemm.b
+                    : depth.size() * panel_;
         }
         for (int64_t group = 0; group < block.groups.size();
              ++group, gemm.b += chunk_ * depth.size()) {

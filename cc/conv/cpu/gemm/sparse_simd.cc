@@ -78,7 +78,7 @@ TFOPS_INLINE void StoreRow(const V (&row)[kVectors], float* to) {
 }
 
 // Turns -0 into 0. Which of them a sum holds after an underflow depends on whether a word left
-// terms out, and that on the other columns of the tile, which follow the number of threads.
+// terms out. That depends on the tile's other columns, which follow the number of threads.
 template <int kVectors>
 TFOPS_INLINE void DropSignsOfZeros(V (&sums)[kVectors]) {
   TFOPS_UNROLL

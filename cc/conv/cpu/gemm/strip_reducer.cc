@@ -55,6 +55,7 @@ class StripReducer final : public Reducer<float> {
     blocking.tasks_per_thread = 1;
     if (taps_ == 1 && pixels_ < kManyPixels) blocking.least_split_pixels = 2 * kKiB;
     blocking.unit = {1, kStagingSlack, 2 * kStagingSlack};
+    // In a narrower block the sparse kernel would be slower than the dense one.
     if (sparse_below_ > 0) blocking.unit.targets = sparse_.tile_columns / 2;
     blocking.staging = Staging::kClipped;
     blocking.looks_ahead = pixels_ >= kLookaheadPixels;
