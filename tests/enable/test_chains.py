@@ -138,6 +138,18 @@ class BlockTest(support.TestCase):
         counts = self.compare(function, tf.random.normal([batch, 170, 170, 20]))
         self.assertGreater(counts["_TfopsConv"], 7)
 
+    def test_wide_layers_behind_a_relu(self):
+        """They leave out the zeros, whether they read, write or add through a map or not."""
+        w = Weights()
+
+        def function(x):
+            y = tf.nn.relu(conv(w, "a", tf.nn.relu(norm(w, "n", x)), channels=256))
+            y = tf.nn.relu(conv(w, "b", y, channels=128) + x)
+            return tf.concat([tf.sigmoid(conv(w, "c", y, 3, 188, stride=2)), x[:, ::2, ::2]], 3)
+
+        counts = self.compare(traced(function), tf.random.normal([2, 26, 24, 128]))
+        self.assertEqual(counts["_TfopsConv"], 3)
+
     @parameterized.parameters(1, 2, 3)
     def test_channels_first_is_converted_only_at_the_ends(self, rank):
         def build(layout):
