@@ -147,7 +147,8 @@ template <int kVectors, bool kLast>
   const uint64_t* marks = room.marks + word.index * rows;
   const float* const* a = g.a;
   float* kept = room.sums;
-  // The next word of B follows this one in each panel. After the last comes the next tile's first.
+  // The next word of B follows this one in each panel. After the last comes the next tile's first,
+  // unless the panels have gaps between them.
   constexpr int kPanels = CeilDiv(kVectors, kBestPanel);
   const float* next = b + word.terms * kStep + (kLast ? (kPanels - 1) * pitch : 0);
   const int64_t fetching_rows = g.streams ? kWordTerms : 0;
