@@ -111,7 +111,7 @@ bool Images<T>::IsSparse(const void* tensor, double density) const {
   constexpr int64_t kRunChannels = 16;
   if (density <= 0) return false;
   const int64_t run = std::min(kRunChannels, channels_);
-  std::minstd_rand random;
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): runs must repeat.
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
   int64_t zeros = 0;
   for (int i = 0; i < kRuns; ++i) {
