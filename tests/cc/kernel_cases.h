@@ -185,7 +185,7 @@ struct SparseStripCase {
       : dense(simd::KernelsFor<StripKernels>(isa)),
         sparse(simd::KernelsFor<SparseKernels>(isa)),
         operands(dense, taps, tap_rows, width, depth),
-        room(sparse.strip_elements(taps * tap_rows, dense.most_depth)) {
+        room(sparse.strip_elements(taps * tap_rows)) {
     Randomize(operands.a, density);
     Randomize(operands.b, 1);
   }
@@ -193,7 +193,7 @@ struct SparseStripCase {
   void MultiplySparsely() const {
     StripProduct product = operands.product;
     product.strips = room.data();
-    sparse.multiply_strips(product, dense.most_depth);
+    sparse.multiply_strips(product);
   }
 
   const StripKernels& dense;

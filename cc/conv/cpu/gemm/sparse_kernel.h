@@ -40,8 +40,8 @@ struct SparseKernels {
   void (*multiply)(const Gemm<float>&, const SparseRoom&);
 
   // The room that this product wants in StripProduct::strips, for so many rows of A.
-  int64_t (*strip_elements)(int64_t rows, int64_t most_depth);
-  void (*multiply_strips)(const StripProduct&, int64_t most_depth);
+  int64_t (*strip_elements)(int64_t rows);
+  void (*multiply_strips)(const StripProduct&);
 
   // For Lookahead::Spread.
   int64_t LookaheadTerms(int64_t rows, int64_t columns, int64_t depth) const {

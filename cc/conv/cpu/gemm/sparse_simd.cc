@@ -2,6 +2,7 @@
 
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/gemm/sparse_kernel.h"
+#include "cc/conv/cpu/gemm/strip_simd.h"
 #include "cc/conv/cpu/gemm/tile_simd.h"
 #include "cc/simd/vec.h"
 
@@ -11,8 +12,6 @@ namespace {
 using namespace simd;
 using V = Vec<float>;
 
-constexpr int64_t kWidth = kLanes<float>;
-constexpr int64_t kLineFloats = kCacheLineBytes / kSizeOf<float>;
 constexpr int64_t kTileColumns = kSparseTileVectors * kWidth;
 // Memory answers in less time than so many rows take.
 constexpr int64_t kRowsAhead = 3;
@@ -199,22 +198,20 @@ constexpr int64_t kHalfWordTerms = kWordTerms / 2;
 // Where the filter gradient's product keeps things, in floats from StripProduct::strips on. First
 // comes one word of B, for a tile's columns.
 struct StripRoom {
-  TFOPS_INLINE StripRoom(int64_t rows, int64_t most_depth)
+  TFOPS_INLINE explicit StripRoom(int64_t rows)
       : rows(rows),
-        strip_pitch(most_depth * kWidth + kLineFloats),
         strips(kSumsAt + rows * kTileColumns),
-        marks(strips + rows / kWidth * strip_pitch),
-        end(marks + 2 * CeilDiv(most_depth, kWordTerms) * rows) {}
+        marks(strips + rows / kWidth * kStripPitch),
+        end(marks + 2 * CeilDiv(kMostDepth, kWordTerms) * rows) {}
 
   static constexpr int64_t kSumsAt = kWordTerms * kTileColumns;  // As in SparseRoom.
   int64_t rows;
-  int64_t strip_pitch;
   int64_t strips;  // Of A.
   int64_t marks;   // For each half of a word, an integer for each row.
   int64_t end;
 };
 
-int64_t StripElements(int64_t rows, int64_t most_depth) { return StripRoom(rows, most_depth).end; }
+int64_t StripElements(int64_t rows) { return StripRoom(rows).end; }
 
 TFOPS_INLINE uint32_t* HalfWord(const StripProduct& p, const StripRoom& room, int64_t k) {
   return reinterpret_cast<uint32_t*>(p.strips + room.marks) + k / kHalfWordTerms * room.rows;
@@ -233,10 +230,9 @@ TFOPS_INLINE void PackTerms(const StripProduct& p, const StripRoom& room, const 
     bits[i] = Broadcast(uint32_t{1} << (k + i) % kHalfWordTerms);
   }
   const int64_t rows = p.tap_rows;
-  const int64_t pitch = room.strip_pitch;
-  float* strip = p.strips + room.strips + first_row / kWidth * pitch + k * kWidth;
+  float* strip = p.strips + room.strips + first_row / kWidth * kStripPitch + k * kWidth;
   uint32_t* half_word = HalfWord(p, room, k) + first_row;
-  for (int64_t row = 0; row < rows; row += kWidth, strip += pitch) {
+  for (int64_t row = 0; row < rows; row += kWidth, strip += kStripPitch) {
     Vec<uint32_t> marks = Load(half_word + row);
     TFOPS_UNROLL
     for (int i = 0; i < kTerms; ++i) {
@@ -275,9 +271,9 @@ template <int kVectors, bool kLast>
     p.lookahead->Take(kLookaheadTermsPerWord).Fetch();
     if (row < fetching_rows)
       PrefetchColumn(p.b[next + row] + next_column, kLineFloats, CeilDiv(kColumns, kLineFloats));
-    const float* strip = p.strips + room.strips + row / kWidth * room.strip_pitch + first * kWidth;
+    const float* strip = p.strips + room.strips + row / kWidth * kStripPitch + first * kWidth;
     // The rows of a strip share the fetching of the next.
-    FetchFloats(strip + room.strip_pitch + row % kWidth * kWordTerms, kWordTerms);
+    FetchFloats(strip + kStripPitch + row % kWidth * kWordTerms, kWordTerms);
     if constexpr (kLast) {
       FetchFloats(p.c + (row + kRowsAhead) * p.c_pitch + column, kColumns);
       if (p.added != nullptr && p.added != p.c)
@@ -300,11 +296,11 @@ template <int kVectors, bool kLast>
   }
 }
 
-void MultiplyStrips(const StripProduct& p, int64_t most_depth) {
-  const StripRoom room(p.taps * p.tap_rows, most_depth);
+void MultiplyStrips(const StripProduct& p) {
+  const StripRoom room(p.taps * p.tap_rows);
   std::memset(p.strips + room.marks, 0, (room.end - room.marks) * sizeof(uint32_t));
   for (int64_t tap = 0; tap < p.taps; ++tap) {
-    const float* const* terms = p.a + tap * most_depth;
+    const float* const* terms = p.a + tap * kMostDepth;
     int64_t k = 0;
     for (; k + kUnroll <= p.depth; k += kUnroll)
       PackTerms<kUnroll>(p, room, terms, k, tap * p.tap_rows);

@@ -117,8 +117,7 @@ class StripReducer final : public Reducer<float> {
             product.c = task.result;
             product.c_pitch = result_pitch_;
           }
-          task.sparse ? sparse_.multiply_strips(product, kernels_.most_depth)
-                      : kernels_.multiply(product);
+          task.sparse ? sparse_.multiply_strips(product) : kernels_.multiply(product);
           product.depth = 0;
           product.added = sums;
         }
@@ -163,7 +162,7 @@ class StripReducer final : public Reducer<float> {
   int64_t Rows(int64_t sources) const { return taps_ * TapRows(sources); }
   int64_t StripElements(int64_t rows) const {
     return std::max(kernels_.strip_elements(rows),
-                    sparse_below_ > 0 ? sparse_.strip_elements(rows, kernels_.most_depth) : 0);
+                    sparse_below_ > 0 ? sparse_.strip_elements(rows) : 0);
   }
 
   // Whether the last product stores its sums in the filter gradient itself, which saves a copy.

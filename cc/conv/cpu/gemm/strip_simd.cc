@@ -1,3 +1,5 @@
+#include "cc/conv/cpu/gemm/strip_simd.h"
+
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/gemm/strip_kernel.h"
 #include "cc/conv/cpu/gemm/tile_simd.h"
@@ -9,19 +11,11 @@ namespace {
 using namespace simd;
 using V = Vec<float>;
 
-constexpr int64_t kWidth = kLanes<float>;
-constexpr int64_t kLineFloats = kCacheLineBytes / kSizeOf<float>;
-
 // A tile is 8 x 3 vectors with 32 registers, and 4 x 3 with 16.
 constexpr int kPanelVectors = 3;
 constexpr int StripTileRows(int vectors) {
   return kMostStripTileRows * vectors <= kSums ? kMostStripTileRows : kMostStripTileRows / 2;
 }
-
-// A panel of B then takes at most 24 KiB of L1, and the strips of A pass through the rest.
-constexpr int64_t kMostDepth = kVectorBytes == 64 ? 128 : 208;
-// With a line between them, the strips that a term is packed into fall in different cache sets.
-constexpr int64_t kStripPitch = kMostDepth * kWidth + kLineFloats;
 
 // The terms of A are often a multiple of 4 KiB apart, and so share the 8 lines of one set of L1.
 constexpr int64_t kAheadInA = 7;
