@@ -9,8 +9,6 @@
 #include <thread>
 #include <vector>
 
-#include "cc/base/integer.h"
-
 namespace tfops {
 namespace {
 
@@ -20,12 +18,15 @@ constexpr std::chrono::microseconds kSpinBeforeSleep(200);
 // One loop of a ParallelFor. A job that starts late finds nothing left, and never touches `task_`.
 class Loop {
  public:
-  Loop(int64_t count, int workers, const Executor::Task& task)
-      : task_(task), shares_(std::min<int64_t>(workers, count)), unfinished_(count) {
+  Loop(int64_t count, int64_t parts, int workers, const Executor::DivisibleTask& task)
+      : task_(task),
+        parts_(parts),
+        shares_(std::min<int64_t>(workers, count)),
+        unfinished_(count * parts) {
     workers = static_cast<int>(shares_.size());
     for (int worker = 0; worker < workers; ++worker) {
-      shares_[worker].next = count * worker / workers;
-      shares_[worker].end = count * (worker + 1) / workers;
+      shares_[worker].next = count * worker / workers * parts;
+      shares_[worker].end = count * (worker + 1) / workers * parts;
     }
   }
 
@@ -36,9 +37,10 @@ class Loop {
     int64_t finished = 0;
     for (size_t turn = 0; turn < shares_.size(); ++turn) {
       Share& share = shares_[(worker + turn) % shares_.size()];
-      for (int64_t index = share.next++; index < share.end; index = share.next++) {
-        task_(index, worker);
-        ++finished;
+      for (Range taken = Take(share); taken.size() > 0; taken = Take(share)) {
+        const int64_t first = taken.begin % parts_;
+        task_(taken.begin / parts_, {first, first + taken.size()}, worker);
+        finished += taken.size();
       }
     }
     if (finished > 0 && unfinished_.fetch_sub(finished) == finished) {
@@ -58,12 +60,24 @@ class Loop {
   }
 
  private:
+  // Counted in parts.
   struct alignas(kCacheLineBytes) Share {
     std::atomic<int64_t> next;
     int64_t end;
   };
 
-  Executor::Task task_;
+  // The rest of a task, but no more than half of what the share has left.
+  Range Take(Share& share) const {
+    Range taken = {share.next, 0};
+    do {
+      taken.end = taken.begin +
+                  std::min(parts_ - taken.begin % parts_, CeilDiv(share.end - taken.begin, 2));
+    } while (taken.size() > 0 && !share.next.compare_exchange_weak(taken.begin, taken.end));
+    return taken;
+  }
+
+  Executor::DivisibleTask task_;
+  int64_t parts_;
   std::vector<Share> shares_;
   std::atomic<int64_t> unfinished_;
   std::mutex mutex_;
@@ -78,19 +92,26 @@ void Executor::ParallelFor(int64_t count, const Task& task) {
 
 void Executor::ParallelFor(int most_workers, int64_t first_count, const Task& first,
                            int64_t second_count, const Task& second) {
+  ParallelFor(most_workers, first_count, first, second_count, 1,
+              [&](int64_t index, Range, int worker) { second(index, worker); });
+}
+
+void Executor::ParallelFor(int most_workers, int64_t first_count, const Task& first,
+                           int64_t second_count, int64_t parts, const DivisibleTask& second) {
   const int workers = static_cast<int>(
       std::min<int64_t>({threads(), most_workers, std::max(first_count, second_count)}));
   if (workers <= 1) {
     for (int64_t index = 0; index < first_count; ++index) first(index, 0);
-    for (int64_t index = 0; index < second_count; ++index) second(index, 0);
+    for (int64_t index = 0; index < second_count; ++index) second(index, {0, parts}, 0);
     return;
   }
   struct Loops {
     Loop first;
     Loop second;
   };
+  const auto whole = [&](int64_t index, Range, int worker) { first(index, worker); };
   const std::shared_ptr<Loops> loops(
-      new Loops{{first_count, workers, first}, {second_count, workers, second}});
+      new Loops{{first_count, 1, workers, whole}, {second_count, parts, workers, second}});
   const auto work = [loops](int worker) {
     loops->first.Work(worker);
     loops->first.Wait();

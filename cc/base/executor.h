@@ -6,12 +6,14 @@
 #include <functional>
 
 #include "cc/base/function_ref.h"
+#include "cc/base/integer.h"
 
 namespace tfops {
 
 class Executor {
  public:
   using Task = FunctionRef<void(int64_t index, int worker)>;
+  using DivisibleTask = FunctionRef<void(int64_t index, Range parts, int worker)>;
 
   virtual ~Executor() = default;
 
@@ -27,6 +29,11 @@ class Executor {
   // than a short loop does, so this wakes each only once, and uses no more than `most_workers`.
   void ParallelFor(int most_workers, int64_t first_count, const Task& first, int64_t second_count,
                    const Task& second);
+
+  // The same, where each of the second tasks has `parts` that different workers can run. Most calls
+  // get all parts, which costs less. The last tasks are divided, so that workers finish together.
+  void ParallelFor(int most_workers, int64_t first_count, const Task& first, int64_t second_count,
+                   int64_t parts, const DivisibleTask& second);
 
  protected:
   friend class Team;

@@ -96,6 +96,29 @@ TEST(Executor, StartsTheSecondLoopWhenTheFirstHasFinished) {
   }
 }
 
+TEST(Executor, RunsEachPartOnceAndDividesOnlyEachWorkersLastTask) {
+  constexpr int64_t kParts = 11;
+  for (const int threads : kThreadCounts) {
+    for (const int count : {0, 1, 5, 100}) {
+      TestHost executor(threads);
+      std::vector<int> runs(count * kParts);
+      std::atomic<int> divided = 0;
+      executor.ParallelFor(
+          threads, 0, [](int64_t, int) {}, count, kParts,
+          [&](int64_t index, Range parts, int worker) {
+            EXPECT_LT(worker, count);
+            EXPECT_LE(parts.end, kParts);
+            for (int64_t part = parts.begin; part < parts.end; ++part)
+              ++runs[index * kParts + part];
+            if (parts.begin == 0 && parts.end < kParts) ++divided;
+          });
+      const int workers = std::min(threads, count);
+      EXPECT_EQ(runs, std::vector<int>(count * kParts, 1));
+      EXPECT_EQ(divided, workers > 1 ? workers : 0);
+    }
+  }
+}
+
 TEST(Executor, FinishesWhenThePoolNeverGetsRound) {
   struct Stalled final : Executor {
     int threads() const override { return 4; }

@@ -63,6 +63,7 @@ class CorrelationPlan final : public Plan {
     }
     const bool evenly = use_.threads_are_awake && use_.filter != FilterUse::kOnce;
     evenly ? CutEvenly(pixels) : CutFinely(pixels);
+    if (!evenly && StagesOnce()) parts_ = task_chunks_;
 
     // With few bundles, packing twice costs less than a trip through memory and a barrier.
     const int64_t room = WorkspaceLimit(problem_, 1) - scratch_.bytes;
@@ -111,8 +112,11 @@ class CorrelationPlan final : public Plan {
     executor.ParallelFor(
         threads_, packs ? filter_.tasks() : 0,
         [&](int64_t index, int) { filter_.RunTask(index, operands.second, shared); }, tasks(),
-        [&](int64_t index, int worker) {
-          RunTask(TaskAt(index), {operands, packed, scratch(worker), sparse});
+        parts_,
+        [&](int64_t index, Range parts, int worker) {
+          const Task task = Divide(TaskAt(index), parts);
+          if (task.block.targets.size() > 0)
+            RunTask(task, {operands, packed, scratch(worker), sparse});
         });
   }
 
@@ -287,9 +291,20 @@ class CorrelationPlan final : public Plan {
     task.block.sources = PartOf(channels_.sources, blocking_.sources, 0);
     task.group_block = TakeDigit(index, filter_.group_blocks());
     task.block.groups = PartOf(channels_.groups, blocking_.groups, task.group_block);
-    task.phases = PartOf(phases(), task_phases_, TakeDigit(index, phases() / task_phases_));
+    // The first phase tends to have the most taps. As the last task, it can be divided.
+    const int64_t turns = phases() / task_phases_;
+    task.phases = PartOf(phases(), task_phases_, turns - 1 - TakeDigit(index, turns));
     const Bundles& bundles = bundles_[task.phases.begin];
     task.boxes = index < bundles.count() ? bundles.BoxesOf(index) : Range{};
+    return task;
+  }
+
+  // A part is a chunk. A bundle's last task may have fewer than the others, and be left with none.
+  Task Divide(Task task, Range parts) const {
+    if (parts.size() == parts_) return task;
+    Range& targets = task.block.targets;
+    targets = {targets.begin + parts.begin * blocking_.targets,
+               std::min(targets.begin + parts.end * blocking_.targets, targets.end)};
     return task;
   }
 
@@ -408,7 +423,7 @@ class CorrelationPlan final : public Plan {
                           lookahead);
     }
     int64_t index = task.index + 1;
-    if (index % target_blocks() != 0 || !IsBusy(task)) return;
+    if (task.block.targets.end < channels_.targets || !IsBusy(task)) return;
     while (index < tasks() && !IsBusy(TaskAt(index))) index += target_blocks();
     if (index == tasks()) return;
     const Task next = TaskAt(index);
@@ -452,6 +467,7 @@ class CorrelationPlan final : public Plan {
 
   int64_t task_phases_;  // One, or all.
   int64_t task_chunks_;
+  int64_t parts_ = 1;             // Into which the executor may divide a task.
   std::vector<Bundles> bundles_;  // For each phase.
   int64_t most_bundles_ = 0;
 
