@@ -151,13 +151,13 @@ inline void Randomize(const GuardedBuffer<float>& values, double density) {
 // A product whose B is in panels, as the sparse kernel needs it, and has up to two stretches.
 struct SparseCase {
   SparseCase(simd::Isa isa, int64_t rows, int64_t columns, int64_t depth, double density,
-             bool splits = false)
+             bool splits = false, bool widest = false)
       : dense(simd::KernelsFor<GemmKernels<float>>(isa)),
         sparse(simd::KernelsFor<SparseKernels>(isa)),
-        panel(dense.best_panel * dense.vector_lanes),
+        panel((widest ? dense.widest_panel : dense.best_panel) * dense.vector_lanes),
         operands(rows, columns, depth, 1, panel * depth),
         marks(rows * (CeilDiv(depth, kWordTerms) + 1)),
-        sums(rows * sparse.tile_columns),
+        sums(rows * sparse.tile_panels * panel),
         gemm(operands.AsGemm(panel, splits)) {
     gemm.b_step = panel;
     gemm.b_pitch = depth * panel;

@@ -46,7 +46,8 @@ TEST_P(Sparse, Multiply) {
     for (const int64_t depth : {1, 21, 64, 65, 128, 199}) {
       int64_t options = ++variant * 37;
       const double density = static_cast<double>(TakeDigit(options, 5)) / 4;
-      SparseCase test(GetParam(), 1 + variant % 7, columns, depth, density,
+      const bool splits = TakeDigit(options, 2) == 1;
+      SparseCase test(GetParam(), 1 + variant % 7, columns, depth, density, splits,
                       TakeDigit(options, 2) == 1);
       test.gemm.accumulate = TakeDigit(options, 2) == 1;
       test.gemm.streams = TakeDigit(options, 2) == 1;
@@ -77,7 +78,7 @@ TEST_P(Sparse, KeepsWhatIsNotFinite) {
   constexpr int64_t kWidth = kSparseTileVectors + 3;
   for (const float value : {INFINITY, -INFINITY, NAN}) {
     for (int64_t place = 0; place < 100 * kSparseTileVectors * Lanes(); place += 37) {
-      const SparseCase product(GetParam(), 9, kWidth * Lanes(), 100, 0.5);
+      const SparseCase product(GetParam(), 9, kWidth * Lanes(), 100, 0.5, false, place % 2 == 1);
       const SparseStripCase strips(GetParam(), 1, 16, kWidth, 100, 0.5);
       product.operands.b[place] = strips.operands.b[place] = value;
       product.operands.a[place % 900] = strips.operands.a[place % 1600] = value;
@@ -119,6 +120,7 @@ TEST_P(Sparse, RunsOnlyWhereManyValuesAreZero) {
 TEST_P(Sparse, GivesTheSameBitsOnAnyThreads) {
   if (!SkipsZeros(GetParam())) GTEST_SKIP() << "this set never takes them";
   const std::vector<Layer> layers = {{3, {9, 9}, {1, 1}, 1100, 156},
+                                     {3, {20, 21}, {1, 1}, 512, 256, 2},
                                      {2, {33, 35}, {1, 1}, 108, 128},
                                      {2, {21, 20}, {3, 3}, 128, 108, 2, 1},
                                      {1, {19, 19}, {3, 1}, 190, 256, 1, 0, 2, 2},

@@ -26,6 +26,9 @@ inline bool SumsPairs(const Problem& problem, Pass pass, simd::Isa isa) {
   return problem.layout == Layout::kChannelsLast && Channels(problem, pass).sources % 2 == 0;
 }
 
+// A narrower sparse tile has too few sums to hide the multiply-add's latency.
+inline constexpr int64_t kLeastSparseColumns = 64;
+
 // The share of A's elements that are not zero, below which sparse_kernel.h is faster than a dense
 // product of this size. It is 0 where the sparse kernels never win.
 inline double SparseBelow(const Problem& problem, simd::Isa isa, int64_t rows, int64_t depth,
@@ -36,11 +39,13 @@ inline double SparseBelow(const Problem& problem, simd::Isa isa, int64_t rows, i
   constexpr int64_t kLeastRows = 64;
   constexpr double kLeastProducts = 4e6;
   const double products = Times(problem.batch, problem.output_pixels(), problem.filter_elements());
-  if (rows < kLeastRows || depth < kWordTerms || products < kLeastProducts) return 0;
-  // Each term also loads its element of A, which weighs more in a narrow tile. On Zen 4 the two
-  // kernels tie at about 0.75 and 0.65, and these leave room for the sample's error.
-  const int64_t tile = simd::KernelsFor<SparseKernels>(isa).tile_columns;
-  return columns >= tile ? 0.68 : columns >= tile / 2 ? 0.58 : 0;
+  if (rows < kLeastRows || depth < kWordTerms || columns < kLeastSparseColumns ||
+      products < kLeastProducts)
+    return 0;
+  // On Zen 4 the kernels tie at about 0.7. Half a tile, as AVX-512 may have, is given a margin: a
+  // core with full-width units would wait for its sums.
+  const int64_t lanes = simd::KernelsFor<StripKernels>(isa).vector_lanes;
+  return columns >= kSparseTileVectors * lanes ? 0.68 : 0.58;
 }
 
 }  // namespace tfops::conv

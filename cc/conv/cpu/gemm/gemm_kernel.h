@@ -96,7 +96,7 @@ struct GemmKernels {
 };
 
 // The panel that covers `columns` in the fewest cycles. One vector wide, a tile waits on its loads;
-// wider than best_panel, it is no faster, but may divide the columns better.
+// wider than best_panel, it is little faster, but may divide the columns better.
 template <typename T>
 int64_t ChoosePanelWidth(const GemmKernels<T>& kernels, int64_t columns) {
   const int64_t vectors = CeilDiv(columns, kernels.vector_lanes);

@@ -27,27 +27,27 @@ inline constexpr int kSparseTileVectors = 8;
 // tile.
 inline constexpr int64_t kLookaheadTermsPerWord = 16;
 
+// For Lookahead::Spread, with so many `tiles` in a row.
+constexpr int64_t SparseLookaheadTerms(int64_t rows, int64_t tiles, int64_t depth) {
+  return rows * tiles * CeilDiv(depth, kWordTerms) * kLookaheadTermsPerWord;
+}
+
 struct SparseRoom {
   uint64_t* marks;  // For each word, one for each row. Every stretch starts a word.
   float* sums;      // Room for a tile for each row.
 };
 
 struct SparseKernels {
-  int64_t tile_columns;
+  // Panels of GemmKernels::best_panel make a tile of kSparseTileVectors. They may also be wider.
+  int64_t tile_panels;
 
-  // Sets the marks, which then serve for any B. Its panels must be GemmKernels::best_panel wide.
+  // Sets the marks, which then serve for any B.
   void (*mark)(const Gemm<float>&, const SparseRoom&);
   void (*multiply)(const Gemm<float>&, const SparseRoom&);
 
   // The room that this product wants in StripProduct::strips, for so many rows of A.
   int64_t (*strip_elements)(int64_t rows);
   void (*multiply_strips)(const StripProduct&);
-
-  // For Lookahead::Spread.
-  int64_t LookaheadTerms(int64_t rows, int64_t columns, int64_t depth) const {
-    return rows * CeilDiv(columns, tile_columns) * CeilDiv(depth, kWordTerms) *
-           kLookaheadTermsPerWord;
-  }
 
   template <simd::Isa>
   static const SparseKernels& For();

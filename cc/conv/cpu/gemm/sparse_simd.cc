@@ -13,6 +13,7 @@ using namespace simd;
 using V = Vec<float>;
 
 constexpr int64_t kTileColumns = kSparseTileVectors * kWidth;
+constexpr int kTilePanels = kSparseTileVectors / kBestPanel;
 // Memory answers in less time than so many rows take.
 constexpr int64_t kRowsAhead = 3;
 
@@ -127,17 +128,17 @@ void Mark(const Gemm<float>& g, const SparseRoom& room) {
 }
 
 // One word of all rows, for the tile's columns from `column` on.
-template <int kVectors, bool kLast>
+template <int kPanel, int kVectors, bool kLast>
 [[gnu::noinline]] void MultiplyWord(const Gemm<float>& g, const SparseRoom& room, const Word word,
                                     const float* b, int64_t column) {
-  constexpr int64_t kStep = kBestPanel * kWidth;
+  constexpr int64_t kStep = kPanel * kWidth;
   const int64_t rows = g.rows;
   const int64_t pitch = g.b_pitch;
   FiniteCheck<kVectors> check;
   for (const float* b_row = b; b_row != b + word.terms * kStep; b_row += kStep) {
     TFOPS_UNROLL
     for (int v = 0; v < kVectors; ++v)
-      check.Add(v, Load(b_row + v / kBestPanel * pitch + v % kBestPanel * kWidth));
+      check.Add(v, Load(b_row + v / kPanel * pitch + v % kPanel * kWidth));
   }
   const uint64_t needed = check.Marks(word.terms);
 
@@ -148,7 +149,7 @@ template <int kVectors, bool kLast>
   float* kept = room.sums;
   // The next word of B follows this one in each panel. After the last comes the next tile's first,
   // unless the panels have gaps between them.
-  constexpr int kPanels = CeilDiv(kVectors, kBestPanel);
+  constexpr int kPanels = CeilDiv(kVectors, kPanel);
   const float* next = b + word.terms * kStep + (kLast ? (kPanels - 1) * pitch : 0);
   const int64_t fetching_rows = g.streams ? kWordTerms : 0;
   for (int64_t row = 0; row < rows; ++row, kept += kVectors * kWidth) {
@@ -165,7 +166,7 @@ template <int kVectors, bool kLast>
 
     V tile[1][kVectors] = {};
     if (word.index > 0) LoadRow(kept, tile[0]);
-    AddMarkedTerms<kBestPanel, 1>(marks[row] | needed, a[row] + word.offset, b, pitch, tile[0]);
+    AddMarkedTerms<kPanel, 1>(marks[row] | needed, a[row] + word.offset, b, pitch, tile[0]);
     if (!kLast) {
       StoreRow(tile[0], kept);
       continue;
@@ -179,16 +180,25 @@ template <int kVectors, bool kLast>
   }
 }
 
-void Multiply(const Gemm<float>& g, const SparseRoom& room) {
-  for (int64_t column = 0; column < g.columns; column += kTileColumns) {
+template <int kPanel>
+void MultiplyPanels(const Gemm<float>& g, const SparseRoom& room) {
+  constexpr int kVectors = kTilePanels * kPanel;
+  for (int64_t column = 0; column < g.columns; column += kVectors * kWidth) {
     const float* b = g.b + column / g.panel_width * g.b_pitch;
-    WithConstant<kSparseTileVectors>(CeilDiv(g.columns - column, kWidth), [&](auto vectors) {
+    WithConstant<kVectors>(CeilDiv(g.columns - column, kWidth), [&](auto vectors) {
       ForEachWord(g, [&](const Word& word) {
-        (word.last ? MultiplyWord<vectors, true>
-                   : MultiplyWord<vectors, false>)(g, room, word, b + word.k * g.b_step, column);
+        (word.last
+             ? MultiplyWord<kPanel, vectors, true>
+             : MultiplyWord<kPanel, vectors, false>)(g, room, word, b + word.k * g.b_step, column);
       });
     });
   }
+}
+
+void Multiply(const Gemm<float>& g, const SparseRoom& room) {
+  static_assert(kWidestPanel <= kBestPanel + 1);
+  g.panel_width == kBestPanel* kWidth ? MultiplyPanels<kBestPanel>(g, room)
+                                      : MultiplyPanels<kWidestPanel>(g, room);
 }
 
 // In the filter gradient a row is a channel and a term is a pixel, so one vector of A has a mark
@@ -321,7 +331,7 @@ void MultiplyStrips(const StripProduct& p) {
 
 template <Isa>
 const SparseKernels& SparseKernels::For() {
-  static constexpr SparseKernels kKernels = {kTileColumns, Mark, Multiply, StripElements,
+  static constexpr SparseKernels kKernels = {kTilePanels, Mark, Multiply, StripElements,
                                              MultiplyStrips};
   return kKernels;
 }

@@ -55,8 +55,7 @@ class StripReducer final : public Reducer<float> {
     blocking.tasks_per_thread = 1;
     if (taps_ == 1 && pixels_ < kManyPixels) blocking.least_split_pixels = 2 * kKiB;
     blocking.unit = {1, kStagingSlack, 2 * kStagingSlack};
-    // In a narrower block the sparse kernel would be slower than the dense one.
-    if (sparse_below_ > 0) blocking.unit.targets = sparse_.tile_columns / 2;
+    if (sparse_below_ > 0) blocking.unit.targets = kLeastSparseColumns;
     blocking.staging = Staging::kClipped;
     blocking.looks_ahead = pixels_ >= kLookaheadPixels;
     const int64_t depth =
@@ -98,9 +97,9 @@ class StripReducer final : public Reducer<float> {
     int64_t terms = 0;
     for (const BoxPatch<const float>& box : boxes) terms += Volume(box.target.size);
     const int64_t rows = taps_ * product.tap_rows;
-    task.lookahead->Spread(task.sparse
-                               ? sparse_.LookaheadTerms(rows, task.block.targets.size(), terms)
-                               : kernels_.tiles(rows, product.width) * terms);
+    task.lookahead->Spread(
+        task.sparse ? SparseLookaheadTerms(rows, CeilDiv(product.width, kSparseTileVectors), terms)
+                    : kernels_.tiles(rows, product.width) * terms);
     const int64_t depth = EvenPart(terms, kernels_.most_depth, 4);
     for (const BoxPatch<const float>& box : boxes) {
       const Patch<const float>& target = box.target;
