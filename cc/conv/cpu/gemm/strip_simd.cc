@@ -103,18 +103,21 @@ template <int kVectors, From kA, bool kPacksB>
         }
       }
     };
-    for (int64_t left = p.depth; left > 0;) {
-      int64_t count = left < Lookahead::kLeastPeriod ? left : Lookahead::kLeastPeriod;
+    for (int64_t left = p.depth - p.depth % kUnroll; left > 0;) {
+      const int64_t count = left < p.lookahead->period() ? left : p.lookahead->period();
       left -= count;
       Lookahead::Burst burst = p.lookahead->Take(count);
-      for (; count >= kUnroll; count -= kUnroll) {
+      const float* const end = b + count * kWidth;
+      do {
+        TFOPS_OPAQUE(a);
+        TFOPS_OPAQUE(b);
         burst.Trickle();
         add_terms(kUnroll);
-      }
-#pragma GCC unroll 1
-      for (; count > 0; --count) add_terms(1);
+      } while (b != end);
       burst.Fetch();  // The lines that Trickle did not get to.
     }
+#pragma GCC unroll 1
+    for (int64_t left = p.depth % kUnroll; left > 0; --left) add_terms(1);
 
     if (p.added != nullptr) {
       for_each(p.added, p.added_pitch,
