@@ -19,12 +19,15 @@ struct Ahead {
         pace(CeilDiv(elements * kSizeOf<float>, steps)) {}
 
   TFOPS_INLINE void Step() {
-    int64_t done = 0;
+    const auto* first =
+        reinterpret_cast<const char*>(address);  // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch(first);
+    // A product that is bound by its instructions needs one line at most.
+    if (__builtin_expect(pace > kCacheLineBytes, 0)) {
 #pragma GCC unroll 1
-    do {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(address + done));
-    } while ((done += kCacheLineBytes) < pace);
+      for (int64_t done = kCacheLineBytes; done < pace; done += kCacheLineBytes)
+        __builtin_prefetch(first + done);
+    }
     address += pace;
   }
 
