@@ -7,6 +7,7 @@
 #include "cc/conv/cpu/convolve.h"
 #include "cc/conv/cpu/exchange.h"
 #include "cc/conv/cpu/gemm/deep.h"
+#include "cc/conv/cpu/gemm/gemm_kernel.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
 #include "cc/conv/cpu/gemm/thin.h"
 #include "cc/conv/cpu/reshape.h"
@@ -203,6 +204,31 @@ TEST(Conv, ThinLayers) {
       const PassTester<float> tester(problem, pass, Data::kNormal);
       for (const simd::Isa isa : simd::SupportedIsas())
         EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, kThreadCounts));
+    }
+  }
+}
+
+TEST(Conv, AnInputGradientOfUpToTwelveVectorsIsThin) {
+  for (const simd::Isa isa : simd::SupportedIsas()) {
+    const int64_t lanes = simd::KernelsFor<GemmKernels<float>>(isa).vector_lanes;
+    for (const int64_t inputs : {7 * lanes - 3, 12 * lanes, 12 * lanes + 1}) {
+      const Problem problem = *Layer{1, {2053}, {1}, inputs, 131}.ToProblem();
+      EXPECT_EQ(RunsThin(problem, Pass::kInputGradient, {isa}), inputs <= 12 * lanes);
+      const PassTester<float> tester(problem, Pass::kInputGradient, Data::kIntegers);
+      EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, kThreadCounts));
+    }
+  }
+}
+
+// Under AVX2 these take panels of three vectors, and end in one of three, two or one.
+TEST(Conv, LayersOfManyPixelsAndChannels) {
+  for (const Layer& layer :
+       {Layer{2, {13, 14}, {1, 1}, 317, 215}, Layer{2, {25, 26}, {1, 1}, 112, 251, 2},
+        Layer{2, {27, 26}, {3, 2}, 46, 109, 2, 1}}) {
+    for (const Pass pass : {Pass::kForward, Pass::kInputGradient}) {
+      const PassTester<float> tester(*layer.ToProblem(), pass, Data::kIntegers);
+      for (const simd::Isa isa : simd::SupportedIsas())
+        EXPECT_TRUE(tester.Check(kMethods[0], isa, kThreadCounts));
     }
   }
 }

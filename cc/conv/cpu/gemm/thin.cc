@@ -6,6 +6,7 @@
 #include "cc/conv/cpu/cost.h"
 #include "cc/conv/cpu/driver/correlation_plan.h"
 #include "cc/conv/cpu/driver/reduction_plan.h"
+#include "cc/conv/cpu/gemm/gemm_choice.h"
 #include "cc/conv/cpu/gemm/thin_kernel.h"
 
 namespace tfops::conv {
@@ -16,7 +17,7 @@ class ThinCorrelator final : public Correlator<float> {
   ThinCorrelator(const Problem& problem, Pass pass, simd::Isa isa)
       : kernels_(simd::KernelsFor<ThinKernels>(isa)),
         channels_(problem, pass),
-        panel_(ChoosePanelWidth(simd::KernelsFor<GemmKernels<float>>(isa), channels_.targets)) {}
+        panel_(Panel(simd::KernelsFor<GemmKernels<float>>(isa), channels_.targets)) {}
 
   CorrelationBlocking blocking() const override {
     CorrelationBlocking blocking;
@@ -55,6 +56,15 @@ class ThinCorrelator final : public Correlator<float> {
   }
 
  private:
+  // With 16 registers the widest panel has tiles of 4 rows and not 6, which leaves enough integer
+  // registers for the prefetching. Only of four vectors would it leave too much to the last panel.
+  static int64_t Panel(const GemmKernels<float>& kernels, int64_t columns) {
+    const bool widens =
+        kernels.widest_panel > kernels.best_panel && columns > 4 * kernels.vector_lanes;
+    return widens ? kernels.widest_panel * kernels.vector_lanes
+                  : ChoosePanelWidth(kernels, columns);
+  }
+
   const ThinKernels& kernels_;
   Channels channels_;
   int64_t panel_;
@@ -132,13 +142,20 @@ bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
   if (pass == Pass::kFilterGradient)
     return few <= kMostUnpackedChannels && pixels >= kThinDepthUnit;
 
-  // With more vectors the arithmetic hides memory anyway. One thread packs the whole filter while
-  // the others wait, which takes many pixels to pay for.
-  constexpr int64_t kMostVectors = 4;
+  // One thread packs the whole filter while the others wait, which takes many pixels to pay for.
   constexpr int64_t kLeastPixels = 2 * kKiB;
   // A kept filter may be shared with problems that are not thin.
-  return IsLone(machine.use) && few <= kMostVectors * VectorLanes(problem, machine.isa) &&
-         pixels >= kLeastPixels;
+  if (!IsLone(machine.use) || pixels < kLeastPixels) return false;
+
+  // With so few vectors on either side, the product waits for memory unless it prefetches evenly.
+  const int64_t lanes = VectorLanes(problem, machine.isa);
+  if (few <= 4 * lanes) return true;
+  // With up to three times as many targets that still gains a little, though less than leaving out
+  // the zeros behind a relu does.
+  const Channels channels(problem, pass);
+  return channels.targets <= 12 * lanes &&
+         (pass == Pass::kInputGradient ||
+          SparseBelow(problem, machine.isa, pixels, channels.sources, channels.targets) == 0);
 }
 
 bool PrefersInputsInLanes(const Problem& problem, simd::Isa isa) {
