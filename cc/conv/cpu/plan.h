@@ -62,8 +62,7 @@ class Plan {
   virtual int64_t packed_bytes() const { return 0; }
   virtual void Pack(const void* /*filter*/, std::byte* /*packed*/, Executor& /*executor*/) const {}
 
-  // Two plans for one filter, pass and instruction set can share a packed filter if these are
-  // equal.
+  // Two plans for one kept filter, pass and instruction set can share it packed if these are equal.
   virtual std::vector<int64_t> packing() const { return {}; }
 
   // Writes every element of the result, and allocates nothing but what waking threads takes.

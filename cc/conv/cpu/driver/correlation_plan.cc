@@ -63,6 +63,7 @@ class CorrelationPlan final : public Plan {
     }
     const bool evenly = use_.threads_are_awake && use_.filter != FilterUse::kOnce;
     evenly ? CutEvenly(pixels) : CutFinely(pixels);
+    // An even cut has reckoned with its last tasks. Others can be divided if that stages no more.
     if (!evenly && StagesOnce()) parts_ = task_chunks_;
 
     // With few bundles, packing twice costs less than a trip through memory and a barrier.
@@ -291,7 +292,7 @@ class CorrelationPlan final : public Plan {
     task.block.sources = PartOf(channels_.sources, blocking_.sources, 0);
     task.group_block = TakeDigit(index, filter_.group_blocks());
     task.block.groups = PartOf(channels_.groups, blocking_.groups, task.group_block);
-    // The first phase tends to have the most taps. As the last task, it can be divided.
+    // Phases run in reverse: the first tends to have most taps, and only last tasks are divided.
     const int64_t turns = phases() / task_phases_;
     task.phases = PartOf(phases(), task_phases_, turns - 1 - TakeDigit(index, turns));
     const Bundles& bundles = bundles_[task.phases.begin];
@@ -327,8 +328,8 @@ class CorrelationPlan final : public Plan {
         filter_.Pack(piece, memory.operands.second, scratch_.piece.In(memory.scratch));
         return scratch_.piece.In(memory.scratch);
       };
-      for (int64_t part = 0; part < CeilDiv(channels_.sources, blocking_.sources); ++part) {
-        task.block.sources = PartOf(channels_.sources, blocking_.sources, part);
+      for (int64_t i = 0; i < CeilDiv(channels_.sources, blocking_.sources); ++i) {
+        task.block.sources = PartOf(channels_.sources, blocking_.sources, i);
         const BoxPatches<T> boxes = StageBoxes(task, bundles_[phase], targets, memory);
         if (boxes.empty() || Volume(phases_[phase].taps()) == 0) {
           if (use_.accumulates) break;

@@ -39,8 +39,9 @@ void Lookahead::AddPages(const std::byte* first, int64_t bytes) {
 
 void Lookahead::Spread(int64_t terms) {
   if (next_ == end_) return;
-  // The last bursts need time to arrive, and a period is whole steps of an unrolled product.
-  period_ = std::max(terms * 7 / 8 / (end_ - next_) / 4 * 4, kLeastPeriod);
+  // The last bursts need time to arrive.
+  const int64_t period = terms * 7 / 8 / (end_ - next_);
+  period_ = std::max(period - period % kPeriodUnit, kLeastPeriod);
 }
 
 }  // namespace tfops::conv

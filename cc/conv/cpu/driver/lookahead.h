@@ -18,6 +18,8 @@ class Lookahead {
   static constexpr int64_t kBurstLines = 16;
   // A burst for so many terms of a tile's sum keeps up with the narrowest tile's use of A.
   static constexpr int64_t kLeastPeriod = 32;
+  // A period is a multiple of this, and so whole steps of an unrolled product.
+  static constexpr int64_t kPeriodUnit = 4;
 
   // `lines` cache lines, `pitch` bytes apart.
   struct Burst {

@@ -42,8 +42,8 @@ inline double SparseBelow(const Problem& problem, simd::Isa isa, int64_t rows, i
   if (rows < kLeastRows || depth < kWordTerms || columns < kLeastSparseColumns ||
       products < kLeastProducts)
     return 0;
-  // On Zen 4 the kernels tie at about 0.7. Half a tile, as AVX-512 may have, is given a margin: a
-  // core with full-width units would wait for its sums.
+  // On Zen 4 the kernels tie at about 0.7. With AVX-512, 64 columns are only four sums. A core
+  // whose units are wider than Zen 4's would wait for those, so their limit is lower.
   const int64_t lanes = simd::KernelsFor<StripKernels>(isa).vector_lanes;
   return columns >= kSparseTileVectors * lanes ? 0.68 : 0.58;
 }

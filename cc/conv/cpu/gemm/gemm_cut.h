@@ -108,16 +108,16 @@ class GemmCut {
   // Enough that packing the filter is a small part of the work.
   bool HasManyPixels() const { return pixels_ > 4 * kLeastPixels; }
 
-  // With 16 registers, a tile of 4 x 3 vectors takes 19 instructions for a term and one of 6 x 2
-  // takes 20, which tells when another thread shares the core. But its panels pack more slowly.
+  // With 16 registers, a tile of 4 x 3 vectors takes 19 instructions for a term, and one of 6 x 2
+  // takes 20. That gains 1%, or 5% if another thread shares the core. But its panels pack slowly.
   int64_t ChoosePanel(const GemmKernels<T>& kernels) const {
     const int64_t vectors = CeilDiv(channels.targets, kernels.vector_lanes);
-    const int64_t left_over = vectors % kernels.widest_panel;
-    // A narrow last panel is slow, so it takes many others to make up for it. A lone vector tends
-    // to leave the sparse product a sliver too, and it is the forward pass that follows a relu.
-    const bool divides =
-        left_over == 0 || (left_over > 1 ? vectors > 12 : vectors > 36 && !forward);
-    if (kernels.widest_panel > kernels.best_panel && divides && !kept && HasManyPixels())
+    const int64_t last = vectors % kernels.widest_panel;
+    // It takes 4 whole panels to make up for a slow last one of two vectors, and 12 for one of a
+    // single vector. In that case 32 columns are often left for the last chunk, too few for the
+    // sparse product that a forward pass is likely to take.
+    const bool pays = last == 0 || (last > 1 ? vectors > 12 : vectors > 36 && !forward);
+    if (kernels.widest_panel > kernels.best_panel && pays && !kept && HasManyPixels())
       return kernels.widest_panel * kernels.vector_lanes;
     return ChoosePanelWidth(kernels, channels.targets);
   }

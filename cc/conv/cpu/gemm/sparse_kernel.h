@@ -22,6 +22,7 @@ namespace tfops::conv {
 
 inline constexpr int64_t kWordTerms = 64;
 // Eight sums hide the latency of two multiply-add units, and a word of B then takes up to 32 KiB.
+// Only under AVX2 can a tile be wider: see `tile_panels`.
 inline constexpr int kSparseTileVectors = 8;
 // What one row's word counts for with the lookahead: it takes as long as so many terms of a dense
 // tile.
@@ -38,7 +39,8 @@ struct SparseRoom {
 };
 
 struct SparseKernels {
-  // Panels of GemmKernels::best_panel make a tile of kSparseTileVectors. They may also be wider.
+  // The panels of B are GemmKernels::best_panel or widest_panel wide. So many make a tile, which
+  // with the former has kSparseTileVectors.
   int64_t tile_panels;
 
   // Sets the marks, which then serve for any B.

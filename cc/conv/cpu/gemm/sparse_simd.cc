@@ -197,8 +197,8 @@ void MultiplyPanels(const Gemm<float>& g, const SparseRoom& room) {
 
 void Multiply(const Gemm<float>& g, const SparseRoom& room) {
   static_assert(kWidestPanel <= kBestPanel + 1);
-  g.panel_width == kBestPanel* kWidth ? MultiplyPanels<kBestPanel>(g, room)
-                                      : MultiplyPanels<kWidestPanel>(g, room);
+  if (g.panel_width / kWidth == kBestPanel) return MultiplyPanels<kBestPanel>(g, room);
+  MultiplyPanels<kWidestPanel>(g, room);
 }
 
 // In the filter gradient a row is a channel and a term is a pixel, so one vector of A has a mark

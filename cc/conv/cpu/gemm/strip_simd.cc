@@ -103,6 +103,7 @@ template <int kVectors, From kA, bool kPacksB>
         }
       }
     };
+    static_assert(Lookahead::kPeriodUnit % kUnroll == 0, "a step must not pass `end`");
     for (int64_t left = p.depth - p.depth % kUnroll; left > 0;) {
       const int64_t count = left < p.lookahead->period() ? left : p.lookahead->period();
       left -= count;

@@ -57,7 +57,7 @@ class ThinCorrelator final : public Correlator<float> {
 
  private:
   // With 16 registers the widest panel has tiles of 4 rows and not 6, which leaves enough integer
-  // registers for the prefetching. Only of four vectors would it leave too much to the last panel.
+  // registers for the prefetching. But four vectors are better as 2 + 2 than as 3 + 1.
   static int64_t Panel(const GemmKernels<float>& kernels, int64_t columns) {
     const bool widens =
         kernels.widest_panel > kernels.best_panel && columns > 4 * kernels.vector_lanes;
@@ -147,11 +147,11 @@ bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
   // A kept filter may be shared with problems that are not thin.
   if (!IsLone(machine.use) || pixels < kLeastPixels) return false;
 
-  // With so few vectors on either side, the product waits for memory unless it prefetches evenly.
+  // If one side has so few vectors, the product waits for memory unless it prefetches evenly.
   const int64_t lanes = VectorLanes(problem, machine.isa);
   if (few <= 4 * lanes) return true;
-  // With up to three times as many targets that still gains a little, though less than leaving out
-  // the zeros behind a relu does.
+  // Up to 12 vectors of targets, even prefetching still gains about 5%. But the sparse product,
+  // which a forward pass behind a relu may take, gains more.
   const Channels channels(problem, pass);
   return channels.targets <= 12 * lanes &&
          (pass == Pass::kInputGradient ||
