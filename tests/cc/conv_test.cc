@@ -7,9 +7,7 @@
 #include "cc/conv/cpu/convolve.h"
 #include "cc/conv/cpu/exchange.h"
 #include "cc/conv/cpu/gemm/deep.h"
-#include "cc/conv/cpu/gemm/gemm_kernel.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
-#include "cc/conv/cpu/gemm/thin.h"
 #include "cc/conv/cpu/reshape.h"
 #include "tests/cc/conv_support.h"
 #include "tests/cc/kernel_cases.h"
@@ -167,6 +165,22 @@ TEST(Conv, UnusualLayers) {
   }
 }
 
+TEST(Conv, GroupsWithOneWindowAlongAnAxis) {
+  for (const Layer& layer : {Layer{2, {22, 37}, {22, 1}, 8, 16, 1, 0, 1, 8},
+                             Layer{3, {19, 5}, {3, 5}, 20, 20, 1, 0, 1, 20},
+                             Layer{1, {4, 40, 3}, {4, 2, 3}, 6, 4, 2, 0, 1, 2}}) {
+    for (const Layout layout : {Layout::kChannelsLast, Layout::kChannelsFirst}) {
+      const Problem problem = *layer.ToProblem(DType::kFloat32, layout);
+      EXPECT_GT(
+          CountPhases(StrideOverLoneWindows(problem, Pass::kInputGradient), Pass::kInputGradient),
+          CountPhases(problem, Pass::kInputGradient));
+      const PassTester<float> tester(problem, Pass::kInputGradient, Data::kIntegers);
+      for (const simd::Isa isa : simd::SupportedIsas())
+        EXPECT_TRUE(tester.Check(Algorithm::kAuto, isa, {1, 7}));
+    }
+  }
+}
+
 TEST(Conv, FewPixelsExchangeRolesWithTheFilter) {
   for (const DType dtype : {DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
     for (const Layer& layer : {Layer{1, {1}, {1}, 700, 200}, Layer{3, {2, 3}, {1, 1}, 301, 454},
@@ -191,31 +205,6 @@ TEST(Conv, DeepForwardPasses) {
       const PassTester<float> tester(problem, Pass::kForward, data);
       for (const simd::Isa isa : simd::SupportedIsas())
         EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, kThreadCounts));
-    }
-  }
-}
-
-TEST(Conv, ThinLayers) {
-  for (const Layer& layer : {Layer{1, {2048}, {1}, 16, 16}, Layer{2, {33, 35}, {1, 1}, 70, 16},
-                             Layer{1, {4099}, {1}, 17, 37}, Layer{3, {9, 11}, {1, 1}, 37, 203}}) {
-    const Problem problem = *layer.ToProblem();
-    ASSERT_TRUE(RunsThin(FlattenPointwise(problem), Pass::kFilterGradient, {}));
-    for (const Pass pass : kPasses) {
-      const PassTester<float> tester(problem, pass, Data::kNormal);
-      for (const simd::Isa isa : simd::SupportedIsas())
-        EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, kThreadCounts));
-    }
-  }
-}
-
-TEST(Conv, AnInputGradientOfUpToTwelveVectorsIsThin) {
-  for (const simd::Isa isa : simd::SupportedIsas()) {
-    const int64_t lanes = simd::KernelsFor<GemmKernels<float>>(isa).vector_lanes;
-    for (const int64_t inputs : {7 * lanes - 3, 12 * lanes, 12 * lanes + 1}) {
-      const Problem problem = *Layer{1, {2053}, {1}, inputs, 131}.ToProblem();
-      EXPECT_EQ(RunsThin(problem, Pass::kInputGradient, {isa}), inputs <= 12 * lanes);
-      const PassTester<float> tester(problem, Pass::kInputGradient, Data::kIntegers);
-      EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, kThreadCounts));
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/gemm/thin.h"
+#include "cc/conv/cpu/methods.h"
 #include "cc/layout/convert.h"
 
 namespace tfops::conv {
@@ -19,6 +20,7 @@ class ExchangedPlan final : public Plan {
                                           SizeOf(exchanged.dtype)}
                         : layout::Problem{1, exchanged.group_inputs, exchanged.group_outputs,
                                           SizeOf(exchanged.dtype)}),
+        taps_(exchanged.taps()),
         bytes_(RoundUp(exchanged.result_elements(pass) * SizeOf(exchanged.dtype), kCacheLineBytes)),
         isa_(isa),
         plan_(std::move(plan)) {
@@ -29,11 +31,16 @@ class ExchangedPlan final : public Plan {
 
   void Run(const Operands& operands, std::byte* workspace, Executor& executor) const override {
     plan_->Run({operands.second, operands.first, workspace}, workspace + bytes_, executor);
-    layout::Convert(transposed_, workspace, operands.result, isa_, executor);
+    const int64_t tap_bytes = transposed_.rows * transposed_.columns * transposed_.element_bytes;
+    for (int64_t tap = 0; tap < taps_; ++tap) {
+      layout::Convert(transposed_, workspace + (taps_ - 1 - tap) * tap_bytes,
+                      static_cast<std::byte*>(operands.result) + tap * tap_bytes, isa_, executor);
+    }
   }
 
  private:
-  layout::Problem transposed_;
+  layout::Problem transposed_;  // For each tap.
+  int64_t taps_;
   int64_t bytes_;
   simd::Isa isa_;
   std::unique_ptr<Plan> plan_;
@@ -63,14 +70,38 @@ std::optional<Problem> ForInputGradient(const Problem& problem) {
   return exchanged;
 }
 
-std::optional<Problem> ForFilterGradient(Problem problem, const Machine& machine) {
-  constexpr int64_t kLeastPixels = 2 * kKiB;  // To pay for transposing the result.
-  if (!RunsThin(problem, Pass::kFilterGradient, machine) || problem.input_pixels() < kLeastPixels ||
-      !PrefersInputsInLanes(problem, machine.isa)) {
-    return std::nullopt;
-  }
+// Each input meets the gradients of the outputs whose windows hold it. Those form a window too,
+// with its taps in reverse, if the stride is 1 and the first window reaches the input.
+std::optional<Problem> WithGradientAsInput(Problem problem) {
+  if (problem.groups != 1) return std::nullopt;
   std::swap(problem.group_inputs, problem.group_outputs);
+  for (Axis& axis : problem.axes) {
+    if (axis.stride != 1 || axis.pad_before >= axis.span()) return std::nullopt;
+    std::swap(axis.input, axis.output);
+    axis.pad_before = axis.span() - 1 - axis.pad_before;
+  }
   return problem;
+}
+
+std::optional<Problem> ForFilterGradient(const Problem& problem, const Machine& machine) {
+  constexpr Pass kPass = Pass::kFilterGradient;
+  constexpr int64_t kLeastPixels = 2 * kKiB;     // To pay for transposing the result.
+  constexpr int64_t kMostElements = 128 * kKiB;  // For that to fit in the workspace.
+  const std::optional<Problem> exchanged = WithGradientAsInput(problem);
+  if (!exchanged || problem.batch * problem.output_pixels() < kLeastPixels ||
+      problem.filter_elements() > kMostElements)
+    return std::nullopt;
+  if (RunsThin(problem, kPass, machine))
+    return PrefersInputsInLanes(problem, machine.isa) ? exchanged : std::nullopt;
+
+  if (problem.group_inputs < kLeastThinChannels || problem.group_outputs >= kLeastThinChannels)
+    return std::nullopt;
+  // The sum then runs over the input's pixels, which may be many more. The margin is for Winograd,
+  // which gains more with many inputs.
+  const auto cost = [&](const Problem& either) {
+    return *GemmCost(either, kPass, machine.isa, FilterUse::kOnce);
+  };
+  return 1.5 * cost(*exchanged) < cost(problem) ? exchanged : std::nullopt;
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
-// In the gradients of a 1 x 1 layer the two operands can exchange roles. The result is then the
-// same, transposed. That pays in two cases:
+// In a gradient the two operands can exchange roles. The result is then the same, but transposed,
+// and with its taps in reverse. That pays in two cases:
 //
-// - A product packs its filter, and for the input gradient transposes it. With few pixels and many
+// - The input gradient of a 1 x 1 layer packs its filter, and transposes it. With few pixels and
+// many
 //   channels, as in a dense layer, that takes longer than the sum itself. Exchanged, the filter's
 //   rows are read in place, as the pixels of an image, and the output gradient is packed.
-// - The filter gradient has the outputs in the lanes of its vectors, which in a thin layer the
-//   inputs may fill better.
+// - The filter gradient has the outputs in the lanes of its vectors, which the inputs may fill
+//   better: in a thin layer, or in one that ends in a mask or a picture. The stride must be 1.
 #ifndef TFOPS_CC_CONV_CPU_EXCHANGE_H_
 #define TFOPS_CC_CONV_CPU_EXCHANGE_H_
 

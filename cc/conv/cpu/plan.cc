@@ -89,7 +89,11 @@ Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Al
 
 Result<std::unique_ptr<Plan>> PlanEitherWay(const Problem& problem, Pass pass, Algorithm requested,
                                             const Machine& machine) {
-  if (const std::optional<Problem> exchanged = ExchangeOperands(problem, pass, machine)) {
+  // Exchanged, every input meets every tap, if only over padding. Like Winograd's tiles, that
+  // spreads a NaN further than it need go, which only "auto" may do.
+  const bool may_exchange = problem.taps() == 1 || requested == Algorithm::kAuto;
+  if (const auto exchanged =
+          may_exchange ? ExchangeOperands(problem, pass, machine) : std::nullopt) {
     Result<std::unique_ptr<Plan>> plan = PlanCheapest(*exchanged, pass, requested, machine);
     if (plan.ok()) return WithOriginalOperands(*exchanged, pass, machine.isa, *std::move(plan));
   }
@@ -104,8 +108,8 @@ Result<std::unique_ptr<Plan>> PlanSimplified(const Problem& problem, Pass pass, 
   }
   const std::optional<CroppedFilter> cropped = CropFilter(problem);
   const Problem folded = FoldWindows(cropped ? cropped->problem : problem, kMostChannels);
-  Result<std::unique_ptr<Plan>> plan =
-      PlanEitherWay(StackImages(FlattenPointwise(folded)), pass, requested, machine);
+  Result<std::unique_ptr<Plan>> plan = PlanEitherWay(
+      StackImages(FlattenPointwise(StrideOverLoneWindows(folded, pass))), pass, requested, machine);
   if (!plan.ok() || !cropped) return plan;
   return WithWholeFilter(problem, pass, *cropped, *std::move(plan));
 }

@@ -40,6 +40,16 @@ Problem FoldWindows(Problem problem, int64_t most_channels) {
   return problem;
 }
 
+Problem StrideOverLoneWindows(Problem problem, Pass pass) {
+  constexpr int64_t kLeastPixels = 16;  // In an image of a phase, to pay for finding them.
+  if (pass != Pass::kInputGradient || problem.groups == 1 || problem.output_pixels() < kLeastPixels)
+    return problem;
+  for (Axis& axis : problem.axes) {
+    if (axis.output == 1 && WindowsAbut(axis)) axis.stride = axis.filter;
+  }
+  return problem;
+}
+
 Problem StackImages(Problem problem) {
   constexpr int64_t kShortLattice = 4;
   const Axis& row = problem.axes[2];

@@ -17,6 +17,11 @@ Problem FlattenPointwise(Problem problem);
 // and the next axis is tried.
 Problem FoldWindows(Problem problem, int64_t most_channels);
 
+// Along an axis with one window, an input meets one tap, but an input gradient would sum them all,
+// the others over padding. With a stride as long as the filter, each input is a phase of one tap.
+// Only groups need that: without them, `scatter` is faster.
+Problem StrideOverLoneWindows(Problem problem, Pass pass);
+
 // A wide dilation leaves lattices of a few pixels, which take longer to find than to multiply. With
 // the images as the planes of one, a lattice runs through the whole batch.
 Problem StackImages(Problem problem);

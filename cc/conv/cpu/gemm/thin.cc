@@ -134,13 +134,11 @@ bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
   // The filter, or the sums of its gradient, must stay in L2.
   constexpr int64_t kMostWeights = 64 * kKiB;
   const int64_t few = std::min(problem.group_inputs, problem.group_outputs);
-  if (!IsPlainProduct(problem) || few < kLeastThinChannels ||
-      problem.filter_elements() > kMostWeights)
-    return false;
+  if (!IsPlainProduct(problem) || problem.filter_elements() > kMostWeights) return false;
 
   constexpr int64_t kMostUnpackedChannels = 96;  // With more, strips pay for their packing.
   if (pass == Pass::kFilterGradient)
-    return few <= kMostUnpackedChannels && pixels >= kThinDepthUnit;
+    return few >= kLeastThinChannels && few <= kMostUnpackedChannels && pixels >= kThinDepthUnit;
 
   // One thread packs the whole filter while the others wait, which takes many pixels to pay for.
   constexpr int64_t kLeastPixels = 2 * kKiB;

@@ -8,7 +8,7 @@
 
 namespace tfops::conv {
 
-// With fewer channels than the widest vector has, other methods fill their lanes better.
+// With fewer channels than the widest vector has, a thin filter gradient would leave lanes idle.
 inline constexpr int64_t kLeastThinChannels = 16;
 
 // Whether the tensors are float32 matrices as they lie, with a row for each pixel.
