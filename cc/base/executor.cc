@@ -30,7 +30,7 @@ class Loop {
     }
   }
 
-  // Neighbouring tasks share cache lines and pages, so each worker walks its own stretch of the
+  // Neighbouring tasks share cache lines and pages, so each worker walks its own share of the
   // indices before it helps with the others'.
   void Work(int worker) {
     if (static_cast<size_t>(worker) >= shares_.size()) return;

@@ -7,8 +7,7 @@
 namespace tfops::simd {
 
 const Caches& MachineCaches() {
-  static const Caches caches = {std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), Caches().level1),
-                                std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), Caches().level2)};
+  static const Caches caches = {std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), Caches().level2)};
   return caches;
 }
 

@@ -93,7 +93,7 @@ class PassTester {
     for (const int threads : thread_counts) {
       const bool is_first = threads == thread_counts[0];
       Machine machine = {isa, threads};
-      machine.caches = is_first ? simd::Caches() : simd::Caches{48 * kKiB, 2 * kMiB};
+      machine.caches = is_first ? simd::Caches() : simd::Caches{2 * kMiB};
       machine.use.threads_are_awake = !is_first;
       const auto plan = make(machine);
       if (!plan.ok()) {

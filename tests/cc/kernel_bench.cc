@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <set>
 #include <string>
 
+#include "cc/conv/cpu/epilogue_gradient_kernel.h"
+#include "cc/conv/cpu/gemm/gemm_choice.h"
 #include "cc/conv/cpu/winograd/winograd_kernel.h"
 #include "cc/simd/convert_kernel.h"
 #include "cc/simd/peak.h"
@@ -77,11 +80,13 @@ class Bench {
 
   // The terms that they leave out count too, so they can exceed the peak.
   void SparseProducts() const {
-    for (const int64_t width : {kSparseTileVectors / 2, kSparseTileVectors}) {
+    const int64_t widest = Get<SparseKernels>().tile_panels * gemm_.widest_panel * lanes_;
+    for (const int64_t columns :
+         std::set{kLeastSparseColumns, kSparseTileVectors * lanes_, widest}) {
       for (const int percent : {25, 50, 75}) {
-        const int64_t columns = width * lanes_;
-        const SparseCase product(isa_, 144, columns, 128, percent / 100.0);
-        const SparseStripCase strips(isa_, 1, 144, width, 128, percent / 100.0);
+        const SparseCase product(isa_, 144, columns, 128, percent / 100.0, false,
+                                 columns == widest);
+        const SparseStripCase strips(isa_, 1, 144, columns / lanes_, 128, percent / 100.0);
         const std::string size = Concat(" 144 x ", columns, " x 128, ", percent, "% full");
         Time("sparse" + size, 144 * columns * 128, [&] { product.MultiplySparsely(); });
         Time("sparse strips" + size, 144 * columns * 128, [&] { strips.MultiplySparsely(); });
@@ -142,6 +147,18 @@ class Bench {
       time("widen", Get<simd::ConvertKernels>().widen[static_cast<int>(dtype)]);
       time("narrow", Get<simd::ConvertKernels>().narrow[static_cast<int>(dtype)]);
     }
+    if (simd::MultipliesPairs(isa_))
+      Time("pair 1024", 0, [&] { gemm_.pair(from.data(), &from[1024], to.data(), 1024); });
+  }
+
+  void EpilogueGradient() const {
+    const Integers<float> gradient(32 * 64), output(gradient.size()), masked(gradient.size()),
+        sums(64);
+    const auto run = Get<EpilogueGradientKernels>().mask_and_sum[static_cast<int>(DType::kFloat32)];
+    Time("mask_and_sum 32 x 48", 0, [&] {
+      run(Activation::kRelu, {gradient.data(), output.data(), masked.data(), nullptr},
+          {0, 32, 64, 48}, sums.data());
+    });
   }
 
  private:
@@ -182,5 +199,6 @@ int main() {  // NOLINT(bugprone-exception-escape): without memory there is noth
     bench.Depthwise();
     bench.Winograd();
     bench.Conversions();
+    bench.EpilogueGradient();
   }
 }

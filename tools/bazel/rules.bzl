@@ -2,6 +2,7 @@
 
 COPTS = [
     "-std=c++17",
+    "-Werror=switch",
     "-ffp-contract=off",
     "-fvisibility=hidden",
     "-fvisibility-inlines-hidden",

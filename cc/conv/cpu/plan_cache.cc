@@ -18,7 +18,7 @@ PlanCache::Key PlanCache::KeyOf(const Problem& problem, Pass pass, Algorithm req
     ((*next++ = static_cast<int64_t>(fields)), ...);
   };
   append(dtype, layout, batch, groups, group_inputs, group_outputs, pass, requested);
-  append(isa, threads, caches.level1, caches.level2);
+  append(isa, threads, caches.level2);
   append(filter_use, input_port, result_port, threads_are_awake, accumulates);
   for (const auto& [input, filter, output, stride, dilation, pad_before] : axes) {
     append(input, filter, output, stride, dilation, pad_before);

@@ -294,8 +294,10 @@ class ConvKernel final : public Kernel {
   // The epilogue.
   XlaOp Finish(XlaOp sums, const Shape& shape, const Inputs& inputs) const {
     const auto channels = static_cast<int64_t>(channel_axis(shape.size()));
-    if (inputs.values.size() == 3) sums = xla::Add(sums, inputs.values[2], {channels});
-    return Activated(options_.activation, sums);
+    const auto [bias, activation] = conv::Epilogue<XlaOp>{
+        inputs.values.size() == 3 ? &inputs.values[2] : nullptr, options_.activation};
+    if (bias != nullptr) sums = xla::Add(sums, *bias, {channels});
+    return Activated(activation, sums);
   }
 
   ConvOptions options_;

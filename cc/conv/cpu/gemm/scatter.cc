@@ -40,9 +40,9 @@ class ScatterPlan final : public Plan {
         panel_(ChoosePanelWidth(gemm_, problem.taps() * cut.channels)),
         panels_(CeilDiv(problem.taps() * cut.channels, panel_)),
         pitch_(PaddedPitch<T>(panels_ * panel_)) {
-    // A round's sources and products share a quarter of a small L2, in whole tiles of 6 rows.
+    // A round's sources and products share a quarter of L2, in whole tiles of 6 rows.
     const int64_t row_bytes = (PaddedPitch<T>(depth_) + pitch_) * kSizeOf<T>;
-    round_rows_ = std::clamp<int64_t>(simd::Caches().level2 / 4 / row_bytes / 6, 4, 32) * 6;
+    round_rows_ = std::clamp<int64_t>(machine.caches.level2 / 4 / row_bytes / 6, 4, 32) * 6;
 
     WorkspaceLayout scratch;
     sums_ = scratch.Reserve<T>(cut.images * Volume(cut.patch) * cut.channels + kStagingSlack);
