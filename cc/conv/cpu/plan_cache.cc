@@ -13,7 +13,7 @@ PlanCache::Key PlanCache::KeyOf(const Problem& problem, Pass pass, Algorithm req
   const auto& [dtype, layout, batch, groups, group_inputs, group_outputs, axes] = problem;
   const auto& [isa, threads, caches, use] = machine;
   const auto& [filter_use, input_port, result_port, threads_are_awake, accumulates] = use;
-  Key key;
+  Key key = {};
   auto append = [next = key.begin()](auto... fields) mutable {
     ((*next++ = static_cast<int64_t>(fields)), ...);
   };

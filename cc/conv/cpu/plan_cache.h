@@ -32,8 +32,8 @@ class PlanCache {
                                           const Machine& machine);
 
  private:
-  // Every field of Get's arguments: 17 of their own, and 6 for each axis.
-  using Key = std::array<int64_t, 17 + 6 * kAxes>;
+  // Every field of Get's arguments: 16 of their own, and 6 for each axis.
+  using Key = std::array<int64_t, 16 + 6 * kAxes>;
 
   struct Entry {
     Key key;
