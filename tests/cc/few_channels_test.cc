@@ -51,6 +51,21 @@ TEST(Conv, ADirectFilterGradientKeepsANanToTheTapsThatMeetIt) {
   EXPECT_EQ(std::count(dw.begin(), dw.end(), 48.0f * 48), problem.filter_elements() - 1);
 }
 
+TEST(Conv, AFilterGradientIgnoresANanThatNoWindowReads) {
+  // The second tap meets only padding, and the first stops 100 pixels short of the end.
+  const Problem problem = *MakeProblem(
+      {1, 3000, 32}, {2, 32, 1},
+      {{1}, {5000}, Padding::kExplicit, {0, 4900}, Layout::kChannelsLast}, DType::kFloat32);
+  std::vector<float> x(problem.input_elements(), 1), dw(problem.filter_elements());
+  const std::vector<float> dy(problem.output_elements(), 1);
+  x.back() = NAN;
+  TestHost host(2);
+  ASSERT_TRUE(Convolve(problem, Pass::kFilterGradient, Algorithm::kAuto,
+                       {x.data(), dy.data(), dw.data()}, simd::SupportedIsas().back(), host)
+                  .ok());
+  EXPECT_EQ(std::count(dw.begin(), dw.begin() + 32, 2900.0f), 32);
+}
+
 TEST(Conv, ThinLayers) {
   for (const Layer& layer : {Layer{1, {2048}, {1}, 16, 16}, Layer{2, {33, 35}, {1, 1}, 70, 16},
                              Layer{1, {4099}, {1}, 17, 37}, Layer{3, {9, 11}, {1, 1}, 37, 203}}) {

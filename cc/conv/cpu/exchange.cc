@@ -70,15 +70,19 @@ std::optional<Problem> ForInputGradient(const Problem& problem) {
   return exchanged;
 }
 
-// Each input meets the gradients of the outputs whose windows hold it. Those form a window too,
-// with its taps in reverse, if the stride is 1 and the first window reaches the input.
+// Each input meets the gradients of the outputs whose windows hold it. At a stride of 1 those form
+// a window too, with its taps in reverse.
 std::optional<Problem> WithGradientAsInput(Problem problem) {
   if (problem.groups != 1) return std::nullopt;
   std::swap(problem.group_inputs, problem.group_outputs);
   for (Axis& axis : problem.axes) {
-    if (axis.stride != 1 || axis.pad_before >= axis.span()) return std::nullopt;
+    // An input that no window reads would meet padding, and must not count if it is a NaN.
+    const bool reads_all = axis.Source(axis.output - 1, axis.filter - 1) >= axis.input - 1 &&
+                           (axis.filter == 1 || axis.output >= axis.dilation);
+    const int64_t pad_before = axis.span() - 1 - axis.pad_before;
+    if (axis.stride != 1 || !reads_all || pad_before < 0) return std::nullopt;
     std::swap(axis.input, axis.output);
-    axis.pad_before = axis.span() - 1 - axis.pad_before;
+    axis.pad_before = pad_before;
   }
   return problem;
 }
@@ -86,7 +90,8 @@ std::optional<Problem> WithGradientAsInput(Problem problem) {
 std::optional<Problem> ForFilterGradient(const Problem& problem, const Machine& machine) {
   constexpr Pass kPass = Pass::kFilterGradient;
   constexpr int64_t kLeastPixels = 2 * kKiB;     // To pay for transposing the result.
-  constexpr int64_t kMostElements = 128 * kKiB;  // For that to fit in the workspace.
+  constexpr int64_t kMostElements = 128 * kKiB;  // The result is kept beside a full workspace.
+  constexpr int64_t kMostLanes = 16;
   const std::optional<Problem> exchanged = WithGradientAsInput(problem);
   if (!exchanged || problem.batch * problem.output_pixels() < kLeastPixels ||
       problem.filter_elements() > kMostElements)
@@ -94,10 +99,9 @@ std::optional<Problem> ForFilterGradient(const Problem& problem, const Machine& 
   if (RunsThin(problem, kPass, machine))
     return PrefersInputsInLanes(problem, machine.isa) ? exchanged : std::nullopt;
 
-  if (problem.group_inputs < kLeastThinChannels || problem.group_outputs >= kLeastThinChannels)
-    return std::nullopt;
+  if (problem.group_inputs < kMostLanes || problem.group_outputs >= kMostLanes) return std::nullopt;
   // The sum then runs over the input's pixels, which may be many more. The margin is for Winograd,
-  // which gains more with many inputs.
+  // which saves more on the problem as it was.
   const auto cost = [&](const Problem& either) {
     return *GemmCost(either, kPass, machine.isa, FilterUse::kOnce);
   };

@@ -2,11 +2,10 @@
 // and with its taps in reverse. That pays in two cases:
 //
 // - The input gradient of a 1 x 1 layer packs its filter, and transposes it. With few pixels and
-// many
-//   channels, as in a dense layer, that takes longer than the sum itself. Exchanged, the filter's
-//   rows are read in place, as the pixels of an image, and the output gradient is packed.
+//   many channels, as in a dense layer, that takes longer than the sum itself. Exchanged, the
+//   filter's rows are read in place, as the pixels of an image, and the output gradient is packed.
 // - The filter gradient has the outputs in the lanes of its vectors, which the inputs may fill
-//   better: in a thin layer, or in one that ends in a mask or a picture. The stride must be 1.
+//   better: in a thin layer, or in one with fewer than 16 outputs, one group and a stride of 1.
 #ifndef TFOPS_CC_CONV_CPU_EXCHANGE_H_
 #define TFOPS_CC_CONV_CPU_EXCHANGE_H_
 

@@ -41,8 +41,11 @@ Problem FoldWindows(Problem problem, int64_t most_channels) {
 }
 
 Problem StrideOverLoneWindows(Problem problem, Pass pass) {
-  constexpr int64_t kLeastPixels = 16;  // In an image of a phase, to pay for finding them.
-  if (pass != Pass::kInputGradient || problem.groups == 1 || problem.output_pixels() < kLeastPixels)
+  // Each phase has to be planned, and found in every image, which takes so many pixels to pay for.
+  constexpr int64_t kMostPhases = 4096;
+  constexpr int64_t kLeastPixels = 16;
+  if (pass != Pass::kInputGradient || problem.groups == 1 || problem.taps() > kMostPhases ||
+      problem.output_pixels() < kLeastPixels)
     return problem;
   for (Axis& axis : problem.axes) {
     if (axis.output == 1 && WindowsAbut(axis)) axis.stride = axis.filter;

@@ -19,7 +19,7 @@ Problem FoldWindows(Problem problem, int64_t most_channels);
 
 // Along an axis with one window, an input meets one tap, but an input gradient would sum them all,
 // the others over padding. With a stride as long as the filter, each input is a phase of one tap.
-// Only groups need that: without them, `scatter` is faster.
+// Only a grouped layer needs that, since `scatter` serves the others well.
 Problem StrideOverLoneWindows(Problem problem, Pass pass);
 
 // A wide dilation leaves lattices of a few pixels, which take longer to find than to multiply. With

@@ -145,12 +145,14 @@ bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
   // A kept filter may be shared with problems that are not thin.
   if (!IsLone(machine.use) || pixels < kLeastPixels) return false;
 
-  // If one side has so few vectors, the product waits for memory unless it prefetches evenly.
   const int64_t lanes = VectorLanes(problem, machine.isa);
+  const Channels channels(problem, pass);
+  // Packed, each source takes a whole vector.
+  if (channels.sources * lanes > kMostWeights) return false;
+  // If one side has so few vectors, the product waits for memory unless it prefetches evenly.
   if (few <= 4 * lanes) return true;
   // Up to 12 vectors of targets, even prefetching still gains about 5%. But the sparse product,
   // which a forward pass behind a relu may take, gains more.
-  const Channels channels(problem, pass);
   return channels.targets <= 12 * lanes &&
          (pass == Pass::kInputGradient ||
           SparseBelow(problem, machine.isa, pixels, channels.sources, channels.targets) == 0);
