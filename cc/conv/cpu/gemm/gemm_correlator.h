@@ -41,15 +41,16 @@ class GemmCorrelator final : public Correlator<T> {
         PartOf(cut_.channels.sources, cut_.sources, slice / cut_.BlockSlices(phase));
     const Range depth = PartOf(Volume(phase.taps()) * block.size(), cut_.SliceDepth(phase),
                                slice % cut_.BlockSlices(phase));
-    // In the forward pass a panel takes a line or so from each row of the filter. The neighbouring
-    // lines, which the hardware fetches too, stay in the cache only if the next panel follows soon.
-    const int64_t most_rows = cut_.forward ? 16 : depth.size();
+    // In the forward pass a panel takes only a line or so from each row of the filter. So all
+    // panels are packed from a few rows, while the next few are prefetched.
+    const int64_t most_rows = cut_.forward ? 32 : depth.size();
     for (int64_t group = groups.begin; group < groups.end;
          ++group, piece += cut_.chunk * depth.size()) {
       for (int64_t k = depth.begin; k < depth.end;) {
         const int64_t source = block.begin + k % block.size();
         const Range sources = {source,
                                std::min({block.end, source + depth.end - k, source + most_rows})};
+        if (cut_.forward) FetchRowsAfter(filter, k / block.size(), group, sources, targets);
         for (int64_t column = 0; column < targets.size(); column += cut_.panel) {
           const Range panel = {targets.begin + column,
                                std::min(targets.begin + column + cut_.panel, targets.end)};
@@ -178,6 +179,16 @@ class GemmCorrelator final : public Correlator<T> {
         }
       }
     }
+  }
+
+  void FetchRowsAfter(const FilterReader<T>& filter, int64_t tap, int64_t group, Range sources,
+                      Range targets) const {
+    const int64_t end = std::min(sources.end + sources.size(), cut_.channels.sources);
+    if (end == sources.end) return;
+    const int64_t rows = cut_.paired ? 2 : 1;  // For each source.
+    Lookahead lookahead;
+    filter.Anticipate(tap, group, {rows * sources.end, rows * end}, targets, lookahead);
+    lookahead.FetchAll();
   }
 
   void PackRows(const FilterReader<T>& filter, int64_t tap, int64_t group, Range sources,
