@@ -58,11 +58,15 @@ struct ProductCase {
 
   int64_t depth() const { return static_cast<int64_t>(offsets.size()); }
 
-  // With `splits`, it has two stretches, if there are terms enough.
-  Gemm<T> AsGemm(int64_t panel_width, bool splits = false) {
-    const auto first = static_cast<int32_t>(splits ? (depth() + 1) / 2 : depth());
-    stretches = {{{0, first}, {first, static_cast<int32_t>(depth() - first)}}};
-    Gemm<T> gemm = {product, stretches.data(), first < depth() ? 2 : 1, 1, panel_width, &lookahead};
+  // It has up to `parts` stretches, and no more than three.
+  Gemm<T> AsGemm(int64_t panel_width, int64_t parts = 1) {
+    const int64_t terms = CeilDiv(depth(), parts);
+    const int64_t count = CeilDiv(depth(), terms);
+    for (int64_t i = 0; i < count; ++i) {
+      const Range part = PartOf(depth(), terms, i);
+      stretches.at(i) = {static_cast<int32_t>(part.begin), static_cast<int32_t>(part.size())};
+    }
+    Gemm<T> gemm = {product, stretches.data(), count, 1, panel_width, &lookahead};
     gemm.b_pitch = panel_width;
     return gemm;
   }
@@ -74,7 +78,7 @@ struct ProductCase {
   std::vector<const T*> a_rows;
   std::vector<T*> c_rows;
   std::vector<int32_t> offsets;
-  std::array<Stretch, 2> stretches;
+  std::array<Stretch, 3> stretches;
   Product<T> product;
   Lookahead lookahead;
 };
@@ -158,7 +162,7 @@ struct SparseCase {
         operands(rows, columns, depth, 1, panel * depth),
         marks(rows * (CeilDiv(depth, kWordTerms) + 1)),
         sums(rows * sparse.tile_panels * panel),
-        gemm(operands.AsGemm(panel, splits)) {
+        gemm(operands.AsGemm(panel, splits ? 2 : 1)) {
     gemm.b_step = panel;
     gemm.b_pitch = depth * panel;
     Randomize(operands.a, density);

@@ -52,7 +52,7 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
         for (int64_t columns = panel - Lanes<T>() + 1; columns <= panel + 1; ++columns) {
           ProductCase<T> test(rows, columns, 1 + (7 * rows + columns) % 37, 1, Lanes<T>() - 1);
           const std::vector<T> expected = Prepare(test, 1, rows + columns);
-          kernels.multiply(test.AsGemm(panel, true));
+          kernels.multiply(test.AsGemm(panel, 2));
           ASSERT_EQ(test.c.Values(), expected) << rows << " x " << columns << " by " << panel;
         }
       }
@@ -66,14 +66,14 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
     const auto& kernels = Get<GemmKernels<T>>();
     for (int64_t vectors = 1; vectors <= kernels.widest_panel; ++vectors) {
       for (int64_t rows = 1; rows <= 17; ++rows) {
-        for (const int64_t depth : {3, 4, 7, 32, 68, 131}) {
-          for (int64_t options = 0; options < 8; ++options) {
+        for (const int64_t depth : {3, 4, 7, 9, 26, 27, 32, 68, 131}) {
+          for (int64_t options = 0; options < 12; ++options) {
             const int64_t panel = vectors * Lanes<T>();
             ProductCase<T> test(rows, panel, depth, 1, Lanes<T>() - 1);
             const std::vector<T> expected = Prepare(test, 1, rows + options);
-            Gemm<T> gemm = test.AsGemm(panel, (options & 1) != 0);
-            gemm.streams = (options & 2) != 0;
-            if ((options & 4) != 0)
+            Gemm<T> gemm = test.AsGemm(panel, 1 + options / 4);
+            gemm.streams = (options & 1) != 0;
+            if ((options & 2) != 0)
               test.lookahead.Add(reinterpret_cast<const std::byte*>(test.b.data()), 3, 0, 3000);
             kernels.multiply(gemm);
             ASSERT_EQ(test.c.Values(), expected)
