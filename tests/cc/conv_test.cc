@@ -186,7 +186,8 @@ TEST(Conv, FewPixelsExchangeRolesWithTheFilter) {
     for (const Layer& layer : {Layer{1, {1}, {1}, 700, 200}, Layer{3, {2, 3}, {1, 1}, 301, 454},
                                Layer{5, {3, 2}, {3, 2}, 50, 500}}) {
       const Problem problem = *layer.ToProblem(dtype);
-      ASSERT_TRUE(ExchangeOperands(FoldWindows(problem, kKiB), Pass::kInputGradient, {}));
+      ASSERT_TRUE(
+          ExchangeOperands(FoldWindows(problem, kKiB), Pass::kInputGradient, Algorithm::kAuto, {}));
       VisitDType(dtype, [&](auto zero) {
         const PassTester<decltype(zero)> tester(problem, Pass::kInputGradient, Data::kIntegers);
         for (const simd::Isa isa : simd::SupportedIsas())

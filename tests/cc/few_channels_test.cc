@@ -30,7 +30,7 @@ TEST(Conv, FewOutputsExchangeRolesWithTheInput) {
       VisitDType(dtype, [&](auto zero) {
         const PassTester<decltype(zero)> tester(problem, Pass::kFilterGradient, Data::kNormal);
         for (const simd::Isa isa : simd::SupportedIsas()) {
-          EXPECT_TRUE(ExchangeOperands(problem, Pass::kFilterGradient, {isa}));
+          EXPECT_TRUE(ExchangeOperands(problem, Pass::kFilterGradient, Algorithm::kAuto, {isa}));
           EXPECT_TRUE(tester.Check(Algorithm::kAuto, isa, {1, 7}));
         }
       });

@@ -91,7 +91,6 @@ std::optional<Problem> ForFilterGradient(const Problem& problem, const Machine& 
   constexpr Pass kPass = Pass::kFilterGradient;
   constexpr int64_t kLeastPixels = 2 * kKiB;     // To pay for transposing the result.
   constexpr int64_t kMostElements = 128 * kKiB;  // The result is kept beside a full workspace.
-  constexpr int64_t kMostLanes = 16;
   const std::optional<Problem> exchanged = WithGradientAsInput(problem);
   if (!exchanged || problem.batch * problem.output_pixels() < kLeastPixels ||
       problem.filter_elements() > kMostElements)
@@ -99,7 +98,8 @@ std::optional<Problem> ForFilterGradient(const Problem& problem, const Machine& 
   if (RunsThin(problem, kPass, machine))
     return PrefersInputsInLanes(problem, machine.isa) ? exchanged : std::nullopt;
 
-  if (problem.group_inputs < kMostLanes || problem.group_outputs >= kMostLanes) return std::nullopt;
+  if (problem.group_inputs < kLeastThinChannels || problem.group_outputs >= kLeastThinChannels)
+    return std::nullopt;
   // The sum then runs over the input's pixels, which may be many more. The margin is for Winograd,
   // which saves more on the problem as it was.
   const auto cost = [&](const Problem& either) {
@@ -110,9 +110,13 @@ std::optional<Problem> ForFilterGradient(const Problem& problem, const Machine& 
 
 }  // namespace
 
-std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, const Machine& machine) {
+std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, Algorithm requested,
+                                        const Machine& machine) {
   if (pass == Pass::kForward || machine.use.filter != FilterUse::kOnce || machine.use.accumulates)
     return std::nullopt;
+  // Exchanged, every input meets every tap, if only over padding. Like Winograd's tiles, that
+  // spreads a NaN further than it need go, which only "auto" may do.
+  if (problem.taps() > 1 && requested != Algorithm::kAuto) return std::nullopt;
   return pass == Pass::kInputGradient ? ForInputGradient(problem)
                                       : ForFilterGradient(problem, machine);
 }

@@ -16,8 +16,9 @@
 
 namespace tfops::conv {
 
-// The problem with its operands exchanged, or nothing if that would not pay.
-std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, const Machine& machine);
+// The problem with its operands exchanged, or nothing if that would not pay or is not allowed.
+std::optional<Problem> ExchangeOperands(const Problem& problem, Pass pass, Algorithm requested,
+                                        const Machine& machine);
 
 // A plan for the original problem, from one for `exchanged`.
 std::unique_ptr<Plan> WithOriginalOperands(const Problem& exchanged, Pass pass, simd::Isa isa,

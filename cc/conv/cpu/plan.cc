@@ -89,11 +89,7 @@ Result<std::unique_ptr<Plan>> PlanCheapest(const Problem& problem, Pass pass, Al
 
 Result<std::unique_ptr<Plan>> PlanEitherWay(const Problem& problem, Pass pass, Algorithm requested,
                                             const Machine& machine) {
-  // Exchanged, every input meets every tap, if only over padding. Like Winograd's tiles, that
-  // spreads a NaN further than it need go, which only "auto" may do.
-  const bool may_exchange = problem.taps() == 1 || requested == Algorithm::kAuto;
-  if (const auto exchanged =
-          may_exchange ? ExchangeOperands(problem, pass, machine) : std::nullopt) {
+  if (const auto exchanged = ExchangeOperands(problem, pass, requested, machine)) {
     Result<std::unique_ptr<Plan>> plan = PlanCheapest(*exchanged, pass, requested, machine);
     if (plan.ok()) return WithOriginalOperands(*exchanged, pass, machine.isa, *std::move(plan));
   }

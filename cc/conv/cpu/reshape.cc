@@ -41,10 +41,11 @@ Problem FoldWindows(Problem problem, int64_t most_channels) {
 }
 
 Problem StrideOverLoneWindows(Problem problem, Pass pass) {
-  // Each phase has to be planned, and found in every image, which takes so many pixels to pay for.
-  constexpr int64_t kMostPhases = 4096;
+  // Each tap becomes a phase, which has to be planned, and found in every image. That takes so many
+  // pixels to pay for.
+  constexpr int64_t kMostTaps = 4096;
   constexpr int64_t kLeastPixels = 16;
-  if (pass != Pass::kInputGradient || problem.groups == 1 || problem.taps() > kMostPhases ||
+  if (pass != Pass::kInputGradient || problem.groups == 1 || problem.taps() > kMostTaps ||
       problem.output_pixels() < kLeastPixels)
     return problem;
   for (Axis& axis : problem.axes) {

@@ -110,6 +110,15 @@ void Converter<T>::Anticipate(const void* tensor, const Strided& matrix,
 }
 
 template <typename T>
+void Converter<T>::Prefetch(const void* tensor, const Strided& matrix) const {
+  const std::byte* first = static_cast<const std::byte*>(tensor) + matrix.offset * bytes_;
+  const int64_t lines = CeilDiv(matrix.columns * bytes_, kCacheLineBytes);
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    simd::PrefetchColumn(first + row * matrix.row_stride * bytes_, kCacheLineBytes, lines);
+  }
+}
+
+template <typename T>
 void Converter<T>::Gather(const void* tensor, const Strided& matrix, void* to,
                           int64_t pitch) const {
   if (matrix.row_stride == 1) {

@@ -31,6 +31,8 @@ class Converter {
 
   // Queues the matrix's memory.
   void Anticipate(const void* tensor, const Strided& matrix, Lookahead& lookahead) const;
+  // Prefetches it at once, for a caller with no product to spread that over. Rows are contiguous.
+  void Prefetch(const void* tensor, const Strided& matrix) const;
 
  private:
   // The same without a change of type, for a matrix whose rows are not contiguous.

@@ -1,29 +1,17 @@
 #include "cc/conv/cpu/driver/correlation_plan.h"
 
 #include <algorithm>
-#include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "cc/base/workspace.h"
-#include "cc/conv/cpu/cost.h"
+#include "cc/conv/cpu/driver/correlation_cut.h"
 #include "cc/conv/cpu/driver/packed_filter.h"
 #include "cc/simd/memory.h"
 
 namespace tfops::conv {
 namespace {
-
-// The phases of a strided input gradient take turns along a row. Channels-first, one phase alone
-// would write lone elements, so a task then computes all phases of its boxes and writes whole rows.
-bool ShouldInterleave(const Problem& problem, const std::vector<Phase>& phases) {
-  constexpr size_t kMostPhases = 64;  // The staged targets grow with their number.
-  const auto is_undilated = [](const Phase& phase) {
-    return Volume(phase.Each(&AxisPhase::lattices)) == 1;
-  };
-  return problem.layout == Layout::kChannelsFirst && problem.input_channels() > 1 &&
-         phases.size() > 1 && phases.size() <= kMostPhases &&
-         std::all_of(phases.begin(), phases.end(), is_undilated);
-}
 
 template <typename T>
 class CorrelationPlan final : public Plan {
@@ -44,31 +32,23 @@ class CorrelationPlan final : public Plan {
                                                                                    machine.isa)),
         phases_(zones ? std::move(*zones) : MakePhases(problem, pass)),
         filter_(problem, pass, machine.isa, phases_, *correlator_),
-        task_phases_(!zones && ShouldInterleave(problem, phases_) ? phases() : 1),
-        task_chunks_(filter_.chunks()) {
+        cut_(problem, pass, phases_, !zones, blocking_, channels_, machine.threads) {
     if (machine.use.input_port) sources_ = sources_.Ported();
     if (machine.use.result_port) targets_ = targets_.Ported();
   }
 
   Status Prepare() {
-    int64_t pixels = std::max(blocking_.pixels / task_phases_, blocking_.least_pixels);
-    for (Cut(pixels); scratch_.bytes > kMostScratchBytes; Cut(pixels)) {
-      if (scratch_.target_bytes > kMostScratchBytes / 2 && task_chunks_ > 1) {
-        task_chunks_ = CeilDiv(task_chunks_, 2);
-      } else if (pixels > 1) {
-        pixels /= 2;
-      } else {
-        return Error("one pixel's sum is too long for its workspace");
-      }
+    for (scratch_ = LayOutScratch(); scratch_.bytes > kMostScratchBytes;
+         scratch_ = LayOutScratch()) {
+      if (scratch_.target_bytes > kMostScratchBytes / 2 && cut_.HalveTargets()) continue;
+      if (!cut_.HalvePixels()) return Error("one pixel's sum is too long for its workspace");
     }
-    const bool evenly = use_.threads_are_awake && use_.filter != FilterUse::kOnce;
-    evenly ? CutEvenly(pixels) : CutFinely(pixels);
-    // An even cut has reckoned with its last tasks. Others can be divided if that stages no more.
-    if (!evenly && StagesOnce()) parts_ = task_chunks_;
+    use_.threads_are_awake&& use_.filter != FilterUse::kOnce ? cut_.CutEvenly() : cut_.CutFinely();
+    scratch_ = LayOutScratch();
 
     // With few bundles, packing twice costs less than a trip through memory and a barrier.
     const int64_t room = WorkspaceLimit(problem_, 1) - scratch_.bytes;
-    shares_filter_ = use_.filter == FilterUse::kOnce && most_bundles_ > 2 &&
+    shares_filter_ = use_.filter == FilterUse::kOnce && cut_.most_bundles() > 2 &&
                      packed_bytes() <= std::min(blocking_.most_shared_bytes, room);
     WorkspaceLayout layout;
     shared_filter_ = layout.Reserve<T>(shares_filter_ ? filter_.elements() : 0);
@@ -112,24 +92,17 @@ class CorrelationPlan final : public Plan {
     const bool sparse = sources_.IsSparse(operands.first, blocking_.sparse_below);
     executor.ParallelFor(
         threads_, packs ? filter_.tasks() : 0,
-        [&](int64_t index, int) { filter_.RunTask(index, operands.second, shared); }, tasks(),
-        parts_,
+        [&](int64_t index, int) { filter_.RunTask(index, operands.second, shared); }, cut_.tasks(),
+        cut_.parts(),
         [&](int64_t index, Range parts, int worker) {
-          const Task task = Divide(TaskAt(index), parts);
+          const Task task = cut_.PartsOf(index, parts);
           if (task.block.targets.size() > 0)
             RunTask(task, {operands, packed, scratch(worker), sparse});
         });
   }
 
  private:
-  struct Task {
-    int64_t index;
-    Range phases;
-    Range boxes;  // The same in each of the phases.
-    int64_t group_block;
-    Block block;
-    bool repeats = false;  // As in CorrelationTask.
-  };
+  using Task = CorrelationCut::Task;
 
   // What a task works with.
   struct Memory {
@@ -146,7 +119,8 @@ class CorrelationPlan final : public Plan {
   };
 
   struct Scratch {
-    // The sources of the worker's last task, as its index / target_blocks(), or else -1.
+    // The sources of the worker's last task, as its index / CorrelationCut::target_blocks(), or
+    // else -1.
     Slot<int64_t> held;
     Slot<Target> targets;
     Slot<BoxPatch<T>> boxes;
@@ -155,7 +129,6 @@ class CorrelationPlan final : public Plan {
     Slot<T> bias;
     Slot<T> piece;
     Slot<std::byte> correlator;
-    int64_t target_pixels = 0;
     int64_t target_bytes = 0;
     int64_t bytes = 0;
   };
@@ -163,22 +136,7 @@ class CorrelationPlan final : public Plan {
   Problem AsRead() const {
     return blocking_.paired_sources ? WithPairedSources(problem_, pass_) : problem_;
   }
-  int64_t target_blocks() const { return CeilDiv(filter_.chunks(), task_chunks_); }
-  int64_t tasks() const {
-    return most_bundles_ * (phases() / task_phases_) * filter_.group_blocks() * target_blocks();
-  }
-  // Where the stride is longer than the filter, some phases have no taps, and only write zeros.
-  int64_t BusyTasks() const {
-    const auto has_taps = [](const Phase& phase) { return Volume(phase.taps()) > 0; };
-    if (task_phases_ > 1) return tasks();
-    return tasks() / phases() * std::count_if(phases_.begin(), phases_.end(), has_taps);
-  }
-  bool IsBusy(const Task& task) const {
-    return task_phases_ > 1 || Volume(phases_[task.phases.begin].taps()) > 0;
-  }
-  // Whether a task's sources are all in scratch when it ends.
-  bool StagesOnce() const { return task_phases_ == 1 && blocking_.sources >= channels_.sources; }
-  int64_t workers() const { return std::min<int64_t>(threads_, tasks()); }
+  int64_t workers() const { return std::min<int64_t>(threads_, cut_.tasks()); }
   int64_t Pitch(int64_t channels) const { return PixelPitch<T>(blocking_.staging, channels); }
   Range SourceChannels(const Block& block) const {
     return block.InTensor(block.sources, channels_.sources);
@@ -187,135 +145,42 @@ class CorrelationPlan final : public Plan {
     return block.InTensor(block.targets, channels_.targets);
   }
 
-  // Cuts every phase into bundles, and sizes the scratch memory for the largest task.
-  void Cut(int64_t pixels) {
-    bundles_.clear();
-    most_bundles_ = 0;
-    int64_t boxes = 0, source_pixels = 0, target_pixels = 0, correlator_bytes = 0;
-    for (const Phase& phase : phases_) {
-      const Bundles& bundles =
-          bundles_.emplace_back(task_phases_ > 1 && !bundles_.empty()
-                                    ? bundles_[0].Through(phase)
-                                    : Bundles(phase, problem_.batch, pixels, blocking_.granule));
-      if (Volume(phase.taps()) > 0) {
-        source_pixels = std::max(source_pixels, bundles.source_pixels());
-        correlator_bytes = std::max(correlator_bytes, correlator_->ScratchBytes(bundles));
-      }
+  // Has room for the largest task.
+  Scratch LayOutScratch() const {
+    int64_t boxes = 0, source_pixels = 0, correlator_bytes = 0;
+    for (int64_t phase = 0; phase < phases(); ++phase) {
+      const Bundles& bundles = cut_.bundles(phase);
       boxes = std::max(boxes, bundles.boxes());
-      target_pixels = std::max(target_pixels, bundles.target_pixels() * task_phases_);
-      most_bundles_ = std::max(most_bundles_, bundles.count());
+      if (Volume(phases_[phase].taps()) == 0) continue;
+      source_pixels = std::max(source_pixels, bundles.source_pixels());
+      correlator_bytes = std::max(correlator_bytes, correlator_->ScratchBytes(bundles));
     }
 
     const int64_t sources = blocking_.groups * std::min(blocking_.sources, channels_.sources);
-    const int64_t targets =
-        blocking_.groups * std::min(task_chunks_ * blocking_.targets, channels_.targets);
-    const int64_t staged_targets = targets_.native() ? 0 : target_pixels * Pitch(targets);
+    const int64_t targets = blocking_.groups * cut_.task_targets();
+    const int64_t staged_targets = targets_.native() ? 0 : cut_.task_pixels() * Pitch(targets);
     WorkspaceLayout layout;
-    scratch_.held = layout.Reserve<int64_t>(1);
-    scratch_.targets = layout.Reserve<Target>(boxes);
-    scratch_.boxes = layout.Reserve<BoxPatch<T>>(boxes);
-    scratch_.staged_sources = layout.Reserve<T>(source_pixels * Pitch(sources) + kStagingSlack);
-    scratch_.staged_targets = layout.Reserve<T>(staged_targets);
-    scratch_.bias = layout.Reserve<T>(targets + kStagingSlack);
-    scratch_.piece = layout.Reserve<T>(filter_.most_piece_elements());
-    scratch_.correlator = layout.Reserve<std::byte>(correlator_bytes);
-    scratch_.target_pixels = target_pixels;
-    scratch_.target_bytes = (staged_targets + targets) * kSizeOf<T>;
-    scratch_.bytes = layout.bytes();
-  }
-
-  // A thread that has to be woken starts late, so there are many tasks for the others to take over.
-  // Cutting pixels costs little, but each cut of the channels stages the sources once more.
-  void CutFinely(int64_t pixels) {
-    while (!FillsThreads(tasks(), threads_, 12) && pixels > blocking_.least_pixels) {
-      pixels = std::max(pixels * 3 / 4, blocking_.least_pixels);
-      Cut(pixels);
-    }
-    while (!FillsThreads(BusyTasks(), threads_, 2) && task_chunks_ > 1) {
-      task_chunks_ = EvenPart(filter_.chunks(), task_chunks_ - 1);
-      Cut(pixels);
-    }
-  }
-
-  // Threads that are awake start together, so this looks for the cut with which they finish first.
-  // It does not reckon with packing the filter.
-  void CutEvenly(int64_t most_pixels) {
-    const int64_t most_chunks = task_chunks_;
-    const int64_t unit = blocking_.chunk_unit;
-    double least_time = INFINITY;
-    std::pair best(most_pixels, most_chunks);
-    // Fewer would leave a product too few rows.
-    const int64_t least_pixels = std::max<int64_t>(16, 8 * Volume(blocking_.granule));
-    for (int64_t pixels = most_pixels; pixels >= least_pixels; pixels = pixels * 7 / 8) {
-      Cut(pixels);
-      for (int64_t units = CeilDiv(most_chunks, unit); units > 0; units = units * 7 / 8) {
-        units = EvenPart(CeilDiv(filter_.chunks(), unit), units);
-        task_chunks_ = std::min(units * unit, most_chunks);
-        if (const double time = EstimateTime(); time < least_time) {
-          least_time = time;
-          best = {pixels, task_chunks_};
-        }
-      }
-    }
-    task_chunks_ = best.second;
-    Cut(best.first);
-  }
-
-  // In the time that one channel of one pixel takes.
-  double EstimateTime() const {
-    // A few tasks take as long as the largest. Among many, the smaller ones make up for that.
-    const double pixels = tasks() < 4 * int64_t{threads_}
-                              ? Times(scratch_.target_pixels)
-                              : Targets(problem_, pass_) / Times(most_bundles_);
-    const int64_t channels = std::min(task_chunks_ * blocking_.targets, channels_.targets);
-    // Each bundle fetches the filter anew.
-    const double rows = pixels + Times(blocking_.filter_pixels);
-    // Setting a task up takes about as long as so many multiply-adds.
-    const double setup = 50000 / Times(blocking_.groups, channels_.sources, problem_.taps());
-    const double task = rows * Times(channels + 1) + setup;
-    // Fetching sources, often from another core, takes the time of so many channels.
-    const double staging = rows * 24;
-    const int64_t stagings = StagesOnce() ? tasks() / target_blocks() : tasks();
-    // Threads finish apart, as when one shares its core: by about a task, which now and then is one
-    // that a thread has taken over and must stage for.
-    const double apart = threads_ > 1 ? task + 0.3 * staging : 0;
-    return task * Times(CeilDiv(tasks(), threads_)) + staging * Times(CeilDiv(stagings, threads_)) +
-           apart;
-  }
-
-  // Phases vary fastest after channels: they read the same sources, and share the targets' pages.
-  Task TaskAt(int64_t index) const {
-    Task task;
-    task.index = index;
-    task.block.targets = PartOf(channels_.targets, task_chunks_ * blocking_.targets,
-                                TakeDigit(index, target_blocks()));
-    task.block.sources = PartOf(channels_.sources, blocking_.sources, 0);
-    task.group_block = TakeDigit(index, filter_.group_blocks());
-    task.block.groups = PartOf(channels_.groups, blocking_.groups, task.group_block);
-    // Phases run in reverse: the first tends to have most taps, and only last tasks are divided.
-    const int64_t turns = phases() / task_phases_;
-    task.phases = PartOf(phases(), task_phases_, turns - 1 - TakeDigit(index, turns));
-    const Bundles& bundles = bundles_[task.phases.begin];
-    task.boxes = index < bundles.count() ? bundles.BoxesOf(index) : Range{};
-    return task;
-  }
-
-  // A part is a chunk. A bundle's last task may have fewer than the others, and be left with none.
-  Task Divide(Task task, Range parts) const {
-    if (parts.size() == parts_) return task;
-    Range& targets = task.block.targets;
-    targets = {targets.begin + parts.begin * blocking_.targets,
-               std::min(targets.begin + parts.end * blocking_.targets, targets.end)};
-    return task;
+    Scratch scratch;
+    scratch.held = layout.Reserve<int64_t>(1);
+    scratch.targets = layout.Reserve<Target>(boxes);
+    scratch.boxes = layout.Reserve<BoxPatch<T>>(boxes);
+    scratch.staged_sources = layout.Reserve<T>(source_pixels * Pitch(sources) + kStagingSlack);
+    scratch.staged_targets = layout.Reserve<T>(staged_targets);
+    scratch.bias = layout.Reserve<T>(targets + kStagingSlack);
+    scratch.piece = layout.Reserve<T>(filter_.most_piece_elements());
+    scratch.correlator = layout.Reserve<std::byte>(correlator_bytes);
+    scratch.target_bytes = (staged_targets + targets) * kSizeOf<T>;
+    scratch.bytes = layout.bytes();
+    return scratch;
   }
 
   void RunTask(Task task, const Memory& memory) const {
     const Span<Target> targets = PlaceTargets(task, memory);
     const Range channels = TargetChannels(task.block);
     const Epilogue<T> epilogue = StageEpilogue(channels, memory);
-    const int64_t sources = task.index / target_blocks();
+    const int64_t sources = task.index / cut_.target_blocks();
     task.repeats =
-        std::exchange(*scratch_.held.In(memory.scratch), sources) == sources && StagesOnce();
+        std::exchange(*scratch_.held.In(memory.scratch), sources) == sources && cut_.StagesOnce();
     Lookahead lookahead;
     if (blocking_.looks_ahead) Anticipate(task, targets, memory.operands, lookahead);
 
@@ -330,13 +195,13 @@ class CorrelationPlan final : public Plan {
       };
       for (int64_t i = 0; i < CeilDiv(channels_.sources, blocking_.sources); ++i) {
         task.block.sources = PartOf(channels_.sources, blocking_.sources, i);
-        const BoxPatches<T> boxes = StageBoxes(task, bundles_[phase], targets, memory);
+        const BoxPatches<T> boxes = StageBoxes(task, cut_.bundles(phase), targets, memory);
         if (boxes.empty() || Volume(phases_[phase].taps()) == 0) {
           if (use_.accumulates) break;
           for (const BoxPatch<T>& box : boxes) Clear(box.target, channels.size());
           break;
         }
-        correlator_->Correlate({bundles_[phase], task.block, boxes, task.repeats, memory.sparse,
+        correlator_->Correlate({cut_.bundles(phase), task.block, boxes, task.repeats, memory.sparse,
                                 epilogue, piece_of, memory.packed == nullptr ? &reader : nullptr,
                                 lookahead, scratch_.correlator.In(memory.scratch)});
       }
@@ -354,8 +219,8 @@ class CorrelationPlan final : public Plan {
     T* staged = scratch_.staged_targets.In(memory.scratch);
     for (int64_t i = 0; i < targets.size(); ++i) {
       auto& [region, patch] = targets[i];
-      region = bundles_[task.phases.begin].BoxAt(task.boxes.begin + i).target;
-      for (int axis = 0; task_phases_ > 1 && axis < kAxes; ++axis) {
+      region = cut_.bundles(task.phases.begin).BoxAt(task.boxes.begin + i).target;
+      for (int axis = 0; cut_.interleaves() && axis < kAxes; ++axis) {
         region.size[axis] = std::min(region.size[axis] * problem_.axes[axis].stride,
                                      problem_.axes[axis].input - region.first[axis]);
         region.step[axis] = 1;
@@ -391,7 +256,7 @@ class CorrelationPlan final : public Plan {
       if (!task.repeats) patch = {};
       patch.target = targets[i].patch;
       patch.target.size = box.target.size;
-      for (int axis = 0; task_phases_ > 1 && axis < kAxes; ++axis) {
+      for (int axis = 0; cut_.interleaves() && axis < kAxes; ++axis) {
         patch.target.data +=
             (box.target.first[axis] - targets[i].region.first[axis]) * patch.target.pitch[axis];
         patch.target.pitch[axis] *= problem_.axes[axis].stride;
@@ -423,15 +288,12 @@ class CorrelationPlan final : public Plan {
       targets_.Anticipate(operands.result, targets[i].region, TargetChannels(task.block),
                           lookahead);
     }
-    int64_t index = task.index + 1;
-    if (task.block.targets.end < channels_.targets || !IsBusy(task)) return;
-    while (index < tasks() && !IsBusy(TaskAt(index))) index += target_blocks();
-    if (index == tasks()) return;
-    const Task next = TaskAt(index);
-    for (int64_t i = next.boxes.begin; i < next.boxes.end; ++i) {
-      const Box box = bundles_[next.phases.begin].BoxAt(i);
+    const std::optional<Task> next = cut_.NextToStage(task);
+    if (!next) return;
+    for (int64_t i = next->boxes.begin; i < next->boxes.end; ++i) {
+      const Box box = cut_.bundles(next->phases.begin).BoxAt(i);
       if (!box.empty())
-        sources_.Anticipate(operands.first, box.source, SourceChannels(next.block), lookahead);
+        sources_.Anticipate(operands.first, box.source, SourceChannels(next->block), lookahead);
     }
   }
 
@@ -465,12 +327,7 @@ class CorrelationPlan final : public Plan {
   Images<T> targets_;
   std::vector<Phase> phases_;
   PackedFilter<T> filter_;
-
-  int64_t task_phases_;  // One, or all.
-  int64_t task_chunks_;
-  int64_t parts_ = 1;             // Into which the executor may divide a task.
-  std::vector<Bundles> bundles_;  // For each phase.
-  int64_t most_bundles_ = 0;
+  CorrelationCut cut_;
 
   bool shares_filter_ = false;
   Scratch scratch_;

@@ -1,8 +1,7 @@
 // The driver of the forward pass and the input gradient.
 //
-// It cuts the phases into tasks of (bundle of boxes, block of channels), stages each task's
-// sources, hands them to the method's Correlator, and writes the targets back. Tasks share no
-// target.
+// For each task of a CorrelationCut, it stages the sources, hands them to the method's Correlator,
+// and writes the targets back. Tasks share no target.
 #ifndef TFOPS_CC_CONV_CPU_DRIVER_CORRELATION_PLAN_H_
 #define TFOPS_CC_CONV_CPU_DRIVER_CORRELATION_PLAN_H_
 

@@ -23,10 +23,7 @@ class FilterReader {
 
   // Rows are sources, and columns targets.
   void Read(int64_t tap, int64_t group, Range sources, Range targets, T* to, int64_t pitch) const {
-    const int64_t offset = Offset(tap, group, sources.begin, targets.begin);
-    converter_.Load(filter_,
-                    {offset, sources.size(), source_stride_, targets.size(), target_stride_}, to,
-                    pitch);
+    converter_.Load(filter_, Matrix(tap, group, sources, targets), to, pitch);
   }
 
   // In the forward pass, for a filter of one tap and group that is stored as T.
@@ -36,10 +33,12 @@ class FilterReader {
 
   void Anticipate(int64_t tap, int64_t group, Range sources, Range targets,
                   Lookahead& lookahead) const {
-    const int64_t offset = Offset(tap, group, sources.begin, targets.begin);
-    converter_.Anticipate(filter_,
-                          {offset, sources.size(), source_stride_, targets.size(), target_stride_},
-                          lookahead);
+    converter_.Anticipate(filter_, Matrix(tap, group, sources, targets), lookahead);
+  }
+
+  // In the forward pass.
+  void Prefetch(int64_t tap, int64_t group, Range sources, Range targets) const {
+    converter_.Prefetch(filter_, Matrix(tap, group, sources, targets));
   }
 
   // Rows are targets, and columns groups.
@@ -52,6 +51,11 @@ class FilterReader {
   }
 
  private:
+  Strided Matrix(int64_t tap, int64_t group, Range sources, Range targets) const {
+    return {Offset(tap, group, sources.begin, targets.begin), sources.size(), source_stride_,
+            targets.size(), target_stride_};
+  }
+
   int64_t Offset(int64_t tap, int64_t group, int64_t source, int64_t target) const {
     return phase_.FilterTap(problem_, tap) * problem_.group_inputs * problem_.output_channels() +
            group * problem_.group_outputs + source * source_stride_ + target * target_stride_;

@@ -61,11 +61,6 @@ class Lookahead {
     return *next_++;
   }
 
-  // For a caller that has no product to spread the bursts over.
-  [[gnu::always_inline]] void FetchAll() {
-    for (; next_ != end_; ++next_) next_->Fetch();
-  }
-
  private:
   static constexpr int64_t kPageBytes = 4 * kKiB;
 

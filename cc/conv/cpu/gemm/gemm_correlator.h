@@ -25,7 +25,7 @@ class GemmCorrelator final : public Correlator<T> {
         cut_(problem, pass, machine),
         accumulates_(machine.use.accumulates) {}
 
-  CorrelationBlocking blocking() const override { return cut_.blocking; }
+  CorrelationBlocking blocking() const override { return cut_.Blocking(); }
 
   int64_t Slices(const Phase& phase) const override {
     return CeilDiv(cut_.channels.sources, cut_.sources) * cut_.BlockSlices(phase);
@@ -97,7 +97,7 @@ class GemmCorrelator final : public Correlator<T> {
     Tables(const GemmCorrelator& self, const Bundles& bundles)
         : a(layout.Reserve<const T*>(bundles.target_pixels())),
           c(layout.Reserve<T*>(bundles.target_pixels())) {
-      if (self.cut_.blocking.sparse_below == 0) return;
+      if (self.cut_.sparse_below == 0) return;
       const Phase& phase = bundles.phase();
       // Each tap may start a stretch, and so a word.
       const int64_t words = CeilDiv(self.cut_.SliceDepth(phase), kWordTerms) +
@@ -186,9 +186,7 @@ class GemmCorrelator final : public Correlator<T> {
     const int64_t end = std::min(sources.end + sources.size(), cut_.channels.sources);
     if (end == sources.end) return;
     const int64_t rows = cut_.paired ? 2 : 1;  // For each source.
-    Lookahead lookahead;
-    filter.Anticipate(tap, group, {rows * sources.end, rows * end}, targets, lookahead);
-    lookahead.FetchAll();
+    filter.Prefetch(tap, group, {rows * sources.end, rows * end}, targets);
   }
 
   void PackRows(const FilterReader<T>& filter, int64_t tap, int64_t group, Range sources,

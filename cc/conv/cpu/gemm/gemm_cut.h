@@ -33,7 +33,9 @@ class GemmCut {
         in_place(!kept && ReadsFilterInPlace(problem, pass)),
         channels(paired ? WithPairedSources(problem, pass) : problem, pass),
         pixels_(problem.batch * problem.output_pixels()),
-        taps_(problem.taps()) {
+        taps_(problem.taps()),
+        threads_(machine.threads),
+        level2_bytes_(machine.caches.level2) {
     const auto& kernels = simd::KernelsFor<GemmKernels<T>>(machine.isa);
     const int64_t tile_panels = simd::KernelsFor<SparseKernels>(machine.isa).tile_panels;
     groups = channels.GroupsWithin(std::min(kBlockChannels, kMostWindowElements / taps_));
@@ -43,23 +45,28 @@ class GemmCut {
     panel = ChoosePanel(kernels);
     sparse_tile = tile_panels * panel;
     chunk = groups > 1 ? RoundUp(channels.targets, panel)
-                       : EvenPart(channels.targets, MostChunkTargets(machine.threads), panel);
+                       : EvenPart(channels.targets, MostChunkTargets(), panel);
+    sparse_below = ChooseSparseBelow(problem, machine.isa, kernels);
+  }
 
+  CorrelationBlocking Blocking() const {
+    CorrelationBlocking blocking;
     // MC. Every bundle fetches the whole filter from beyond L2, which slows its first tile of rows.
-    // A bundle of 144 rows has 24 tiles of 6, so that the slow one counts for little.
+    // A bundle of 144 rows has 24 tiles or more, so that the slow one counts for little.
     // With a kept filter, 108 rows of its deeper slices are what a 512 KiB L2 can hold.
     const int64_t pixel_bytes = groups * (sources + channels.targets) * kSizeOf<T>;
-    blocking.pixels = std::clamp<int64_t>(machine.caches.level2 / 4 / pixel_bytes, kept ? 108 : 144,
-                                          kMostBundlePixels);
-    blocking.least_pixels = LeastPixels(machine.threads);
+    blocking.pixels =
+        std::clamp<int64_t>(level2_bytes_ / 4 / pixel_bytes, kept ? 108 : 144, kMostBundlePixels);
+    blocking.least_pixels = LeastPixels();
     blocking.paired_sources = paired;
     blocking.looks_ahead = true;
     blocking.groups = groups;
     blocking.sources = sources;
     blocking.targets = chunk;
     blocking.staging = Staging::kPaddedUnlessPointwise;
-    blocking.sparse_below = ChooseSparseBelow(problem, machine.isa, kernels);
-    if (blocking.sparse_below > 0 && JoinsChunks()) blocking.chunk_unit = tile_panels;
+    blocking.sparse_below = sparse_below;
+    if (sparse_below > 0 && JoinsChunks()) blocking.chunk_unit = sparse_tile / panel;
+    return blocking;
   }
 
   // A chunk of one panel is too narrow for a sparse product. But in a kept filter the chunks lie
@@ -88,7 +95,7 @@ class GemmCut {
   int64_t panel;        // In targets,
   int64_t sparse_tile;  // as are these two.
   int64_t chunk;
-  CorrelationBlocking blocking;
+  double sparse_below;  // As in CorrelationBlocking.
 
  private:
   // NC. A piece of the filter, KC x NC, takes a quarter to a half of a 512 KiB L2.
@@ -117,9 +124,7 @@ class GemmCut {
     // single vector. In that case 32 columns are often left for the last chunk, too few for the
     // sparse product that a forward pass is likely to take.
     const bool pays = last == 0 || (last > 1 ? vectors > 12 : vectors > 36 && !forward);
-    if (kernels.widest_panel > kernels.best_panel && pays && !kept && HasManyPixels())
-      return kernels.widest_panel * kernels.vector_lanes;
-    return ChoosePanelWidth(kernels, channels.targets);
+    return ChoosePanelWidth(kernels, channels.targets, pays && !kept && HasManyPixels());
   }
 
   // It holds whole tiles of the sparse product.
@@ -137,16 +142,16 @@ class GemmCut {
                                                     : std::max(worthwhile, kLeastSparseColumns);
   }
 
-  int64_t MostChunkTargets(int threads) const {
-    const bool fills = !kept && FillsThreads(CeilDiv(channels.targets, WidestChunk()), threads, 1);
+  int64_t MostChunkTargets() const {
+    const bool fills = !kept && FillsThreads(CeilDiv(channels.targets, WidestChunk()), threads_, 1);
     return fills ? WidestChunk() : NarrowestChunk();
   }
 
   // With few pixels and many chunks, threads share out the chunks and not the pixels. Each then
   // packs its pieces just before it uses them, and the packed filter never goes through memory.
-  int64_t LeastPixels(int threads) const {
+  int64_t LeastPixels() const {
     if (kept || HasManyPixels()) return kLeastPixels;
-    const int64_t bundles = CeilDiv(2 * int64_t{threads}, CeilDiv(channels.targets, chunk));
+    const int64_t bundles = CeilDiv(2 * int64_t{threads_}, CeilDiv(channels.targets, chunk));
     return std::max(CeilDiv(pixels_, bundles), kLeastPixels);
   }
 
@@ -164,6 +169,8 @@ class GemmCut {
 
   int64_t pixels_;
   int64_t taps_;
+  int threads_;
+  int64_t level2_bytes_;
 };
 
 }  // namespace tfops::conv

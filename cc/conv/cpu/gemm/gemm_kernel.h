@@ -96,9 +96,13 @@ struct GemmKernels {
 };
 
 // The panel that covers `columns` in the fewest cycles. One vector wide, a tile waits on its loads;
-// wider than best_panel, it is little faster, but may divide the columns better.
+// wider than best_panel, it is little faster, but may divide the columns better. A caller that
+// has a reason of its own gets the widest, where there is one beyond best_panel.
 template <typename T>
-int64_t ChoosePanelWidth(const GemmKernels<T>& kernels, int64_t columns) {
+int64_t ChoosePanelWidth(const GemmKernels<T>& kernels, int64_t columns,
+                         bool prefers_widest = false) {
+  if (prefers_widest && kernels.widest_panel > kernels.best_panel)
+    return kernels.widest_panel * kernels.vector_lanes;
   const int64_t vectors = CeilDiv(columns, kernels.vector_lanes);
   int64_t width = kernels.best_panel;
   if (vectors % width == 1 && vectors < 8 * width) {

@@ -59,10 +59,7 @@ class ThinCorrelator final : public Correlator<float> {
   // With 16 registers the widest panel has tiles of 4 rows and not 6, which leaves enough integer
   // registers for the prefetching. But four vectors are better as 2 + 2 than as 3 + 1.
   static int64_t Panel(const GemmKernels<float>& kernels, int64_t columns) {
-    const bool widens =
-        kernels.widest_panel > kernels.best_panel && columns > 4 * kernels.vector_lanes;
-    return widens ? kernels.widest_panel * kernels.vector_lanes
-                  : ChoosePanelWidth(kernels, columns);
+    return ChoosePanelWidth(kernels, columns, columns > 4 * kernels.vector_lanes);
   }
 
   const ThinKernels& kernels_;
@@ -149,9 +146,9 @@ bool RunsThin(const Problem& problem, Pass pass, const Machine& machine) {
   const Channels channels(problem, pass);
   // Packed, each source takes a whole vector.
   if (channels.sources * lanes > kMostWeights) return false;
-  // If one side has so few vectors, the product waits for memory unless it prefetches evenly.
+  // If one side has so few vectors, the product waits for memory unless prefetches are paced.
   if (few <= 4 * lanes) return true;
-  // Up to 12 vectors of targets, even prefetching still gains about 5%. But the sparse product,
+  // Up to 12 vectors of targets, that pacing still gains about 5%. But the sparse product,
   // which a forward pass behind a relu may take, gains more.
   return channels.targets <= 12 * lanes &&
          (pass == Pass::kInputGradient ||
