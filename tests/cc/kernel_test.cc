@@ -225,9 +225,11 @@ TEST_P(Kernel, ThinProducts) {
       std::vector<float> expected = test.c.Values();
       for (int64_t i = 0; i < rows * p.columns; ++i) {
         const int64_t m = i / p.columns, n = i % p.columns;
+        const int64_t left = n - n % panel;
+        const int64_t pitch = std::min(panel, RoundUp(p.columns - left, Lanes<float>()));
         float sum = 0;
         for (int64_t k = 0; k < p.depth; ++k)
-          sum += p.a[m * p.a_pitch + k] * p.b[(n / panel * p.depth + k) * panel + n % panel];
+          sum += p.a[m * p.a_pitch + k] * p.b[left * p.depth + k * pitch + n - left];
         expected[m * p.c_pitch + n] = activates ? std::max(sum + test.bias[n], 0.0f) : sum;
       }
       Get<ThinKernels>().multiply(p);

@@ -39,8 +39,9 @@ class ThinCorrelator final : public Correlator<float> {
   void Pack(const FilterReader<float>& filter, const Phase&, Range, Range targets, int64_t,
             float* piece) const override {
     for (int64_t column = 0; column < targets.end; column += panel_) {
-      filter.Read(0, 0, {0, channels_.sources}, {column, std::min(column + panel_, targets.end)},
-                  piece + column * channels_.sources, panel_);
+      const Range panel = {column, std::min(column + panel_, targets.end)};
+      filter.Read(0, 0, {0, channels_.sources}, panel, piece + column * channels_.sources,
+                  RoundUp(panel.size(), kernels_.vector_lanes));
     }
   }
 

@@ -17,7 +17,8 @@ namespace tfops::conv {
 inline constexpr int64_t kThinRowUnit = 24;
 
 // C[m][n] = sum over k of A[m][k] * B(k, n), as one chain of multiply-adds. B is in panels of
-// `panel_width` columns, one behind the other. It and the bias are read to the end of a vector.
+// `panel_width` columns, one behind the other, and the last has only the vectors that it needs. It
+// and the bias are read to the end of a vector.
 struct ThinProduct {
   int64_t rows;
   int64_t columns;

@@ -71,7 +71,6 @@ TFOPS_INLINE void AddTerm(At a_at, const float* b, V (&sums)[kRows][kVectors]) {
 template <int kRows, int kVectors>
 [[gnu::noinline]] void MultiplyTiles(const ThinProduct& p, Range rows, int64_t column,
                                      Aheads& progress) {
-  const int64_t b_pitch = p.panel_width;
   Aheads aheads = progress;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     const float* a[kRows];
@@ -82,11 +81,10 @@ template <int kRows, int kVectors>
     V sums[kRows][kVectors] = {};
     Sum(p.depth, aheads, [&](int count) __attribute__((always_inline)) {
       TFOPS_OPAQUE(k);
+      TFOPS_OPAQUE(b);
       TFOPS_UNROLL
-      for (int term = 0; term < count; ++term, ++k, b += b_pitch) {
-        TFOPS_OPAQUE(b);
+      for (int term = 0; term < count; ++term, ++k, b += kVectors * kWidth)
         AddTerm([&](int m) { return a[m][k]; }, b, sums);
-      }
     });
 
     const auto [bias, activation] = p.epilogue;
