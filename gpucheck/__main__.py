@@ -101,6 +101,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m gpucheck", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=_STAGES, default=_STAGES, dest="stages")
     parser.add_argument("--log", type=Path, help="a file for the full output")
+    parser.add_argument("--library", type=Path, help="check this tfops_standalone, and build none")
     parser.add_argument(
         "--rehearse",
         type=Path,
@@ -122,7 +123,7 @@ def main() -> int:
                 print(outcome.output[-3000:])
             print(outcome, flush=True)
 
-        library = arguments.rehearse.resolve() if is_rehearsal else _build()
+        library = (arguments.rehearse or arguments.library or _build()).resolve()
         _require_gpu(library)
         jobs = _jobs(library, arguments.stages, is_rehearsal)
         with ThreadPoolExecutor(len(jobs) or 1) as pool:

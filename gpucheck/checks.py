@@ -82,6 +82,15 @@ def keeps_nan(core: Core, op: Conv) -> None:
     _assert_equal(_on_gpu(core, op, operands), _on_cpu(core, op, operands))
 
 
+def rounds_to_tf32(core: Core, op: Conv) -> None:
+    """Operands are rounded. Truncating them would shrink every result by about 7e-4 of itself."""
+    operands = op.operands(core, normals())
+    (got,) = _on_gpu(core, op, operands)
+    (wanted,) = _on_cpu(core, replace(op, dtype="float32"), operands)
+    shrinkage = 1 - np.vdot(got.astype(float), wanted) / np.vdot(wanted.astype(float), wanted)
+    assert abs(shrinkage) < 5e-5, f"results shrink by {shrinkage:.1e}"
+
+
 def accurate(core: Core, op: Any) -> None:
     """On random data the error is within the dtype's tolerance, and a second run repeats it."""
     operands = op.operands(core, normals())

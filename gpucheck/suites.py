@@ -95,6 +95,9 @@ def ragged() -> Cases:
     for width, groups in product((1, 3, 4, 5, 127, 128, 129), (3, 8, 9)):
         conv = Conv((2, 2, width, groups), (2, 5, 1, groups), 1, 1, 2, bias=True)
         yield from _passes(conv, ["float16", "float32"])
+    for taps, stride, dtype in zip(range(1, 17), cycle((1, 1, 2)), cycle(STORED_DTYPES[:3])):
+        conv = Conv((2, 37, 8), (taps, 1, 8), stride, 1, taps // 2, activation="relu6")
+        yield from _passes(conv, [dtype])
 
 
 def _random_conv(rng: random.Random) -> Conv:
@@ -148,6 +151,11 @@ def extremes() -> Cases:
         Conv((2, 5, 5, 5, 4), (1, 1, 1, 4, 4), 2**25, 1, 2**25),
     ):
         yield from _passes(conv, ["bfloat16", "float64"])
+    far = 2**25  # Near the limit of the fast kernels.
+    for depth, algorithm in (1, "depthwise"), (8, "gemm"):
+        for stride, dilation in (far, 1), (1, far):
+            conv = Conv((2, 5, 8), (2, depth, 8), stride, dilation, (far, 0), algorithm=algorithm)
+            yield from _passes(conv, ["bfloat16", "float32"])
     for depth in 1, 6:
         conv = Conv((1, 7, 9, 6), (3, 3, depth, 6), 2, 1, 1, activation="relu6")
         yield from _passes(conv, DTYPES, checks.keeps_nan)
@@ -157,6 +165,7 @@ def accuracy() -> Cases:
     for depth in 1, 4, 32:
         conv = Conv((3, 19, 19, 32), (3, 3, depth, 32), paddings=1, bias=True)
         yield from _passes(conv, DTYPES, checks.accurate)
+    yield from _passes(Conv((3, 19, 19, 32), (3, 3, 32, 32)), ["tf32"], checks.rounds_to_tf32)
     for dtype in DTYPES:
         long_sum = Conv((8, 64, 64, 8), (1, 1, 8, 8), pass_="filter_gradient", dtype=dtype)
         yield Case(checks.accurate, long_sum)

@@ -33,7 +33,7 @@ def test_timings(tmp_path):
         pytest.skip("the timings need PyTorch")
     output = rehearse("--only", "time", python_path=tmp_path)
     assert output.count("convnext.dw7") == 3
-    assert "bfloat16, grouped and depthwise:" in output
+    assert "bfloat16, depthwise:" in output
 
 
 def test_adapter(tmp_path):
