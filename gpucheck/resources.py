@@ -13,7 +13,7 @@ from itertools import product
 from pathlib import Path
 
 _ROOT = Path(__file__).parent.parent
-_ARCHITECTURES = "sm_75", "sm_80", "sm_90a"
+_ARCHITECTURES = "sm_75", "sm_80", "sm_90"
 
 
 def _measure(source: Path, architecture: str) -> tuple[str, int]:
@@ -29,7 +29,7 @@ def _measure(source: Path, architecture: str) -> tuple[str, int]:
         for what in ("registers", "bytes spill stores", "bytes stack frame")
     )
     cells = len(registers), f"{min(registers)}-{max(registers)}", max(spills), max(stacks)
-    return f"{source.name:<22}{architecture:<6}" + "".join(f"{c:>11}" for c in cells), max(stacks)
+    return f"{source.name:<22}{architecture}" + "".join(f"{c:>11}" for c in cells), max(stacks)
 
 
 def main() -> int:
@@ -37,7 +37,7 @@ def main() -> int:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         lines, stacks = zip(*pool.map(lambda job: _measure(*job), jobs), strict=True)
     headings = "kernels", "registers", "spill B", "stack B"
-    print(" " * 28 + "".join(f"{heading:>11}" for heading in headings), *lines, sep="\n")
+    print(" " * 27 + "".join(f"{heading:>11}" for heading in headings), *lines, sep="\n")
     return int(any(stacks))
 
 

@@ -74,9 +74,15 @@ def depthwise() -> Cases:
 
 def _every_tile() -> Cases:
     """Each tile width of each dtype and pass, ragged on all sides and deeper than its buffers."""
-    for width in 24, 40, 72:
-        conv = Conv((1, 203, width), (9, width, width), 1, 1, 4, bias=True, activation="relu")
+    for width in 24, 40:
+        conv = Conv((1, 131, width), (5, width, width), 1, 1, 2, bias=True, activation="relu")
         yield from _passes(conv, DTYPES)
+    for dtype in "float16", "bfloat16", "tf32":
+        # Outside the filter gradient, the widest tile waits for enough blocks to fill a chip.
+        yield Case(checks.exact, Conv((1, 15, 132 * 8), (13, 8, 132 * 72), dtype=dtype))
+        wide = Conv((1, 15, 132 * 72), (13, 72, 132 * 8), pass_="input_gradient", dtype=dtype)
+        yield Case(checks.exact, wide)
+        yield Case(checks.exact, Conv((1, 300, 48), (3, 48, 72), 1, 1, 1, PASSES[2], dtype))
 
 
 def ragged() -> Cases:
@@ -142,7 +148,7 @@ def extremes() -> Cases:
         Conv((2, 5, 5, 3), (1, 1, 3, 4), dilations=most),
         Conv((2, 5, 5, 4), (2, 2, 1, 4), most, most, most),
         Conv((2, 5, 5, 5, 4), (2, 2, 2, 4, 4), 2**13, 2**13, 2**13),
-        Conv((2, 5, 5, 5, 4), (1, 1, 1, 4, 4), 2**24, 1, 2**24),
+        Conv((2, 5, 5, 5, 4), (1, 1, 1, 4, 4), 2**25, 1, 2**25),
     ):
         yield from _passes(conv, ["bfloat16", "float64"])
     far = 2**25  # Near the limit of the fast kernels.
@@ -228,11 +234,6 @@ def tensorflow() -> Cases:
 def sample() -> Cases:
     """Launches every kernel, and is short enough for a sanitizer."""
     yield from _every_tile()
-    # Few tiles share out a long sum, and the epilogue waits for its parts.
-    deep = Conv((1, 5, 2 * 600), (3, 600, 2 * 8), paddings=1, bias=True, activation="relu6")
-    yield from _passes(deep, ["bfloat16", "tf32"])
-    for taps in 5, 7:
-        yield from _passes(Conv((2, 9, 8), (taps, 1, 8), paddings=2), STORED_DTYPES)
     grouped = Conv((2, 5, 6, 10), (3, 3, 2, 15), 2, 1, 1, channels_first=True, bias=True)
     for algorithm in "depthwise", "naive":
         yield from _passes(replace(grouped, algorithm=algorithm), STORED_DTYPES)

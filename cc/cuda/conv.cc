@@ -1,7 +1,5 @@
 #include "cc/cuda/conv.h"
 
-#include <algorithm>
-
 #include "cc/base/integer.h"
 #include "cc/cuda/conv_kernels.h"
 #include "cc/cuda/pack.h"
@@ -62,22 +60,6 @@ Arrangements Arrange(const Problem& p, const Problem& padded, Algorithm algorith
           arrange({}, {}, &Problem::group_outputs, 1)};
 }
 
-Status RunGemm(const Problem& p, Pass pass, bool allow_tf32, const conv::Operands& operands,
-               Context& context) {
-  const Result<Generation> generation = LoadedGeneration(context);
-  TFOPS_RETURN_IF_ERROR(generation.status());
-  const bool is_float32 = p.dtype == DType::kFloat32;
-  if (p.dtype == DType::kFloat64 || (is_float32 && !allow_tf32) ||
-      (*generation == Generation::kTuring && p.dtype != DType::kFloat16)) {
-    return RunGemmOnCudaCores(p, pass, operands, context);
-  }
-  // Warpgroups take TF32 only along the depth, and a filter gradient's operands lie across it.
-  if (*generation == Generation::kHopper && !(is_float32 && pass == Pass::kFilterGradient)) {
-    return RunGemmOnWarpgroups(p, pass, operands, context);
-  }
-  return RunGemmOnWarps(p, pass, operands, *generation, context);
-}
-
 Status RunKernels(const Problem& padded, Pass pass, const ConvChoices& choices,
                   const conv::Operands& staged, Context& context) {
   if (pass == Pass::kInputGradient && !InputGradientPhases(padded).cover_input) {
@@ -87,7 +69,12 @@ Status RunKernels(const Problem& padded, Pass pass, const ConvChoices& choices,
   if (choices.algorithm == Algorithm::kDepthwise) {
     return RunDepthwise(padded, pass, staged, context);
   }
-  return RunGemm(padded, pass, choices.allow_tf32, staged, context);
+  if (padded.dtype != DType::kFloat32 || choices.allow_tf32) {
+    const Result<bool> has_tensor_cores = HasTensorCoresFor(padded.dtype, context);
+    TFOPS_RETURN_IF_ERROR(has_tensor_cores.status());
+    if (*has_tensor_cores) return RunGemmOnTensorCores(padded, pass, staged, context);
+  }
+  return RunGemmOnCudaCores(padded, pass, staged, context);
 }
 
 Status RunStaged(const Problem& p, Pass pass, const ConvChoices& choices,
@@ -117,14 +104,7 @@ Status CheckServes(const Problem& p, Algorithm algorithm) {
   if (algorithm == Algorithm::kDepthwise && p.groups == 1 && p.group_inputs > 1) {
     return Error("it needs groups, and all ", p.group_inputs, " input channels are in one");
   }
-  const Problem padded = Padded(p, algorithm);
-  TFOPS_RETURN_IF_ERROR(CheckFitsWindow(padded));
-  const int64_t packs =
-      std::max(padded.input_elements(), padded.output_elements()) / (kPackBytes / SizeOf(p.dtype));
-  if (algorithm == Algorithm::kDepthwise && packs > kMaxCount) {  // Threads are counted in 32 bits.
-    return Error("a tensor takes more than ", kMaxCount * kPackBytes, " bytes");
-  }
-  return {};
+  return CheckFitsWindow(Padded(p, algorithm));
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "cc/conv/problem.h"
 #include "cc/cuda/context.h"
-#include "cc/cuda/generation.h"
 
 namespace tfops::cuda {
 
@@ -19,12 +18,10 @@ Status RunNaive(const conv::Problem& problem, conv::Pass pass, const conv::Opera
 // fill whole packs.
 Status RunGemmOnCudaCores(const conv::Problem& problem, conv::Pass pass,
                           const conv::Operands& operands, Context& context);
-// The same on tensor cores, where float32 becomes TF32. Turing's take float16 alone.
-Status RunGemmOnWarps(const conv::Problem& problem, conv::Pass pass, const conv::Operands& operands,
-                      Generation generation, Context& context);
-// The same on Hopper's, but for the filter gradient in TF32.
-Status RunGemmOnWarpgroups(const conv::Problem& problem, conv::Pass pass,
-                           const conv::Operands& operands, Context& context);
+// The same, but float32 becomes TF32.
+Status RunGemmOnTensorCores(const conv::Problem& problem, conv::Pass pass,
+                            const conv::Operands& operands, Context& context);
+Result<bool> HasTensorCoresFor(DType dtype, Context& context);
 
 // Images are [pixel, channel, group], and filters [tap, input, output, group]. The groups fill
 // whole packs.

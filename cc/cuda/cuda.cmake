@@ -21,9 +21,9 @@ endif()
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
-  # Machine code for three generations, and PTX for later chips, which lack what is sm_90's own.
+  # Machine code for three generations, and PTX from the last for later chips.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80 90-real)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   endif()
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_banner)
   string(REGEX MATCH "release ([0-9.]+)" nvcc_banner "${nvcc_banner}")
@@ -46,13 +46,6 @@ find_package(CUDAToolkit REQUIRED)
 list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
 string(REPLACE "-real" "" cuda_build "CUDA ${nvcc_version}, for architectures ${architectures}")
 message(STATUS "Building the GPU kernels with ${cuda_build}")
-
-# Warpgroup products need sm_90a, which runs on the same chips as sm_90.
-if(CMAKE_CUDA_ARCHITECTURES STREQUAL "native" AND CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^[0-9]")
-  set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
-endif()
-list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90$" "90-real;90-virtual")
-list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90-real$" "90a-real")
 
 add_library(tfops_cuda OBJECT ${cuda_sources})
 target_compile_options(tfops_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")

@@ -7,8 +7,6 @@
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
-#include <type_traits>
-
 #include "cc/base/dtype.h"
 #include "cc/conv/problem.h"
 #include "cc/cuda/pack.h"
@@ -32,7 +30,8 @@ using Sums = Pack<Accumulator<T>, kPackSize<T>>;
 template <typename P>
 __device__ __forceinline__ P Load(const void* from) {
   static_assert(sizeof(P) % sizeof(uint32_t) == 0);
-  const auto words = *static_cast<const Pack<uint32_t, sizeof(P) / sizeof(uint32_t)>*>(from);
+  using Words = Pack<uint32_t, sizeof(P) / sizeof(uint32_t)>;
+  const Words words = *static_cast<const Words*>(from);
   P pack;
   memcpy(static_cast<void*>(&pack), &words, sizeof(P));
   return pack;
@@ -53,52 +52,21 @@ __device__ __forceinline__ Pack<To, kSize> Convert(const Pack<From, kSize>& from
   return to;
 }
 
-// A pack as it was loaded. Half types take half the registers that they will once widened.
-using Words = Pack<uint32_t>;
-
-template <typename T>
-__device__ __forceinline__ Sums<T> Widen(const Words& words) {
-  if constexpr (std::is_same_v<T, __nv_bfloat16>) {  // nvcc would unpack the halves first.
-    Words halves[2];
-#pragma unroll
-    for (int i = 0; i < kPackSize<T>; ++i) {
-      halves[i / 4][i % 4] = i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xffff0000;
-    }
-    return Load<Sums<T>>(halves);
-  } else {
-    return Convert<Accumulator<T>>(Load<Pack<T>>(&words));
-  }
-}
-
 template <typename T>
 __device__ __forceinline__ Sums<T> LoadWidened(const T* from) {
-  return Widen<T>(Load<Words>(from));
+  return Convert<Accumulator<T>>(Load<Pack<T>>(from));
 }
 
-// Applies the epilogue to sums of one pack of channels, and stores them.
+// Applies the epilogue to the sums of one pack of channels, and stores them.
 template <typename T>
-class Finisher {
- public:
-  __device__ __forceinline__ Finisher(const conv::Epilogue<T>& epilogue, int channel) {
-    const auto& [bias, activation] = epilogue;
-    if (bias != nullptr) offsets_ = LoadWidened(bias + channel);
-    activation_ = activation;
-  }
-
-  __device__ __forceinline__ void operator()(Sums<T> sums, T* to) const {
+__device__ __forceinline__ void Finish(const conv::Epilogue<T>& epilogue, Sums<T> sums, int channel,
+                                       T* to) {
+  const auto& [bias, activation] = epilogue;
+  const Sums<T> offsets = bias != nullptr ? LoadWidened(bias + channel) : Sums<T>{};
 #pragma unroll
-    for (int i = 0; i < kPackSize<T>; ++i) sums[i] += offsets_[i];
-    if (activation_ != conv::Activation::kNone) {  // One branch, where the switch makes eight.
-#pragma unroll
-      for (int i = 0; i < kPackSize<T>; ++i) sums[i] = Activate(activation_, sums[i]);
-    }
-    Store(Convert<T>(sums), to);
-  }
-
- private:
-  Sums<T> offsets_ = {};
-  conv::Activation activation_;
-};
+  for (int i = 0; i < kPackSize<T>; ++i) sums[i] = Activate(activation, sums[i] + offsets[i]);
+  Store(Convert<T>(sums), to);
+}
 
 }  // namespace tfops::cuda
 

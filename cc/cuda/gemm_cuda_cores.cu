@@ -6,16 +6,12 @@
 namespace tfops::cuda {
 namespace {
 
-// Elements to a read of shared memory.
-template <typename T>
-constexpr int kRunOf = std::min(kPackSize<T>, 4);
+constexpr int kRun = 4;  // Elements to a read of shared memory.
 
 // The kCount outer indices of a tile that fall to one of kSharers threads. They are dealt out so
 // that each read is a run, and neighbouring threads read different banks.
 template <typename Tile, int kSharers, int kCount>
 struct Deal {
-  static constexpr int kRun = kRunOf<typename Tile::Element>;
-
   __device__ __forceinline__ static int Outer(int sharer, int i) {
     return Tile::kAlongDepth ? i * kSharers + sharer
                              : (i / kRun * kSharers + sharer) * kRun + i % kRun;
@@ -38,23 +34,19 @@ struct Deal {
 };
 
 template <typename T, int kWidth>
-struct CudaCoreMath : Math {
+struct CudaCoreMath {
   using Element = T;
   static constexpr int kColumns = kWidth;
-  static constexpr int kThreads = 128;
-  static constexpr int kStages = 2;  // A step takes longer to multiply than to fetch.
-  static constexpr int kBlocksPerMultiprocessor = sizeof(T) == 4 ? 3 : 2;
+  static constexpr int kArchitecture = 75;
+  static constexpr int kBlocksPerMultiprocessor = 2;
 
   // The threads form a grid of 16 x 8.
   template <typename TileA, typename TileB>
   class Product {
    public:
-    template <typename Work>
-    __device__ __forceinline__ void Add(const TileA& tile_a, const TileB& tile_b, int filled,
-                                        Work meanwhile) {
-      meanwhile();
+    __device__ __forceinline__ void Add(const TileA& tile_a, const TileB& tile_b) {
 #pragma unroll 1
-      for (int depth = 0; depth < filled; depth += kRun) {
+      for (int depth = 0; depth < kStepDepth<T>; depth += kRun) {
         Accumulator<T> a[kDown][kRun];
         Accumulator<T> b[kAcross][kRun];
         Rows::Read(tile_a.values, Thread() / 8, depth, a);
@@ -71,7 +63,8 @@ struct CudaCoreMath : Math {
     }
 
     template <typename Spilled>
-    __device__ __forceinline__ void Spill(Spilled& to) const {
+    __device__ __forceinline__ void Spill(int, Spilled& to) const {
+      static_assert(Spilled::kColumns == kColumns);
 #pragma unroll
       for (int i = 0; i < kDown; ++i) {
         auto* row = to.values + Rows::Outer(Thread() / 8, i) * Spilled::kPitch;
@@ -81,7 +74,6 @@ struct CudaCoreMath : Math {
     }
 
    private:
-    static constexpr int kRun = kRunOf<T>;
     static constexpr int kDown = kTileRows / 16;
     static constexpr int kAcross = kColumns / 8;
     using Rows = Deal<TileA, 16, kDown>;

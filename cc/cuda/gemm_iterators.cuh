@@ -18,20 +18,8 @@
 
 namespace tfops::cuda {
 
-// What a product's iterators and its writer have in common. They are all handed the same one, so
-// that the compiler does the divisions that they share only once.
-struct Sweep {
-  Window window;
-  Divisor<int> channels;  // Of one group of the image that the window slides over.
-};
-
-// With a pitch of 32 bits, in bytes, this is one instruction.
-__device__ __forceinline__ const void* Row(const void* first, uint32_t row, uint32_t pitch_bytes) {
-  return static_cast<const char*>(first) + uint64_t{row} * pitch_bytes;
-}
-
 struct Address {
-  const void* pack;
+  int64_t offset;
   bool exists;  // If not, the pack is zero: it is padding, or past the matrix's edge.
 };
 
@@ -48,8 +36,7 @@ struct Patches {
   };
   static constexpr int kNowhere = -(1 << 30);
 
-  __device__ __forceinline__ static Share Flattened(const Window& window, Share share, int image,
-                                                    bool exists) {
+  __device__ __forceinline__ Share Flattened(Share share, int image, bool exists) const {
     share.pixel = image;
 #pragma unroll
     for (int i = 0; i < conv::kAxes; ++i) {
@@ -59,106 +46,139 @@ struct Patches {
     return share;
   }
 
-  __device__ __forceinline__ static Share Position(const Window& window, int index) {
+  __device__ __forceinline__ Share Position(int index) const {
     const bool exists = index < window.positions;
     Share share = {};
 #pragma unroll
     for (int i = conv::kAxes - 1; i >= 0; --i) {
       share.at[i] = window.axes[i].Source(window.axes[i].positions.Peel(index), 0);
     }
-    return Flattened(window, share, index, exists);
+    return Flattened(share, index, exists);
   }
 
-  __device__ __forceinline__ static Share Tap(const Sweep& sweep, int index, int group) {
-    const auto& [window, channels] = sweep;
+  __device__ __forceinline__ Share Tap(int index, int group) const {
     Share share = {};
     share.channel = group * channels.value() + channels.Peel(index);
     const bool exists = index < window.taps;
-    const TapPoint tap = window.Tap(index);
 #pragma unroll
-    for (int i = 0; i < conv::kAxes; ++i) {  // Past the last tap, the product may wrap around.
-      share.at[i] = static_cast<int>(static_cast<uint32_t>(tap[i]) * window.axes[i].dilation);
+    for (int i = conv::kAxes - 1; i >= 0; --i) {
+      share.at[i] = window.axes[i].taps.Peel(index) * window.axes[i].dilation;
     }
-    return Flattened(window, share, 0, exists);
+    return Flattened(share, 0, exists);
   }
 
-  __device__ __forceinline__ Share Outer(const Sweep& sweep, int index, int group) const {
-    Share share = kTapsAreDepth ? Position(sweep.window, index) : Tap(sweep, index, group);
+  __device__ __forceinline__ Share Outer(int index, int group) const {
+    Share share = kTapsAreDepth ? Position(index) : Tap(index, group);
     // Hides where these came from, or nvcc saves their registers by dividing again in every step.
     asm volatile("" : "+r"(share.at[0]), "+r"(share.at[1]), "+r"(share.at[2]), "+r"(share.pixel));
     return share;
   }
-  __device__ __forceinline__ Share Depth(const Sweep& sweep, int index, int group) const {
-    return kTapsAreDepth ? Tap(sweep, index, group) : Position(sweep.window, index);
+  __device__ __forceinline__ Share Depth(int index, int group) const {
+    return kTapsAreDepth ? Tap(index, group) : Position(index);
   }
 
-  __device__ __forceinline__ Address Find(const Sweep& sweep, const Share& a,
-                                          const Share& b) const {
+  __device__ __forceinline__ Address Find(const Share& a, const Share& b) const {
     bool exists = true;
 #pragma unroll
-    for (int i = 0; i < conv::kAxes; ++i) exists &= sweep.window.axes[i].Inside(a.at[i] + b.at[i]);
-    return {Row(data + (a.channel + b.channel), a.pixel + b.pixel, pitch_bytes), exists};
+    for (int i = 0; i < conv::kAxes; ++i) exists &= window.axes[i].Inside(a.at[i] + b.at[i]);
+    const uint64_t pixel = a.pixel + b.pixel;
+    return {static_cast<int64_t>(pixel * pitch + (a.channel + b.channel)), exists};
   }
 
   const T* data;
-  uint32_t pitch_bytes;  // Of a pixel: the channels of all groups.
+  Window window;
+  Divisor<int> channels;
+  uint32_t pitch;  // Of a pixel: the channels of all groups.
 };
 
-// An index's share of a place in a row-major matrix.
-struct MatrixShare {
-  uint32_t row, column;
-  bool exists;
-};
-
+// A row-major matrix with depth down its rows: the filter, or the output gradient.
 template <typename T>
-struct Matrix {
-  using Share = MatrixShare;
-
-  __device__ __forceinline__ Address Find(const Sweep&, const Share& a, const Share& b) const {
-    return {Row(data + a.column + b.column, a.row + b.row, pitch_bytes), a.exists && b.exists};
-  }
-
-  const T* data;
-  uint32_t pitch_bytes;
-};
-
-// A matrix with depth down its rows: the filter, or the output gradient.
-template <typename T>
-struct Dense : Matrix<T> {
+struct Dense {
   static constexpr bool kAlongDepth = false;
+  using Share = Address;
 
-  __device__ __forceinline__ MatrixShare Outer(const Sweep&, int column, int group) const {
-    return {0, static_cast<uint32_t>(group * columns + column), column < columns};
+  __device__ __forceinline__ Share Outer(int column, int group) const {
+    return {group * columns + column, column < columns};
   }
-  __device__ __forceinline__ MatrixShare Depth(const Sweep&, int row, int) const {
-    return {static_cast<uint32_t>(row), 0, row < rows};
+  __device__ __forceinline__ Share Depth(int row, int) const {
+    return {int64_t{row} * pitch, row < rows};
+  }
+  __device__ __forceinline__ Address Find(const Share& a, const Share& b) const {
+    return {a.offset + b.offset, a.exists && b.exists};
   }
 
-  int rows, columns;
+  const T* data;
+  int rows, columns, pitch;
 };
 
-// A filter of [tap, column, group, channel], as the input gradient finds it: columns by the
-// window's taps x channels.
+// The filter as the input gradient needs it: input channels by one phase's taps x output channels.
 template <typename T>
-struct PhaseFilter : Matrix<T> {
+struct PhaseFilter {
   static constexpr bool kAlongDepth = true;
+  using Share = Address;
 
-  __device__ __forceinline__ MatrixShare Outer(const Sweep&, int column, int) const {
-    return {static_cast<uint32_t>(column), 0, column < columns};
+  __device__ __forceinline__ Share Outer(int input, int group) const {
+    return {int64_t{input} * pitch + group * outputs.value(), input < inputs};
   }
-  __device__ __forceinline__ MatrixShare Depth(const Sweep& sweep, int index, int group) const {
-    const auto& [window, channels] = sweep;
-    const uint32_t channel = group * channels.value() + channels.Peel(index);
-    const TapPoint tap = window.Tap(index);
-    uint32_t row = 0;
+  __device__ __forceinline__ Share Depth(int index, int) const {
+    const int output = outputs.Peel(index);
+    const bool exists = index < window.taps;
+    int row = 0;
+    int step = inputs;
 #pragma unroll
-    for (int i = 0; i < conv::kAxes; ++i) {
-      row = row * window.axes[i].filter_size + window.axes[i].FilterTap(tap[i]);
+    for (int i = conv::kAxes - 1; i >= 0; --i) {
+      const Walk& walk = window.axes[i];
+      row += walk.FilterTap(walk.taps.Peel(index)) * step;
+      step *= walk.filter_size;
     }
-    return {row * columns, channel, index < window.taps};
+    return {int64_t{row} * pitch + output, exists};
+  }
+  __device__ __forceinline__ Address Find(const Share& a, const Share& b) const {
+    return {a.offset + b.offset, a.exists && b.exists};
   }
 
-  int columns;
+  const T* data;
+  Window window;
+  Divisor<int> outputs;
+  int inputs, pitch;
+};
+
+// Writes a row of the product to the pixel that the window's position stands for.
+template <typename T>
+struct ImageWriter {
+  __device__ __forceinline__ int Pixel(int position) const {
+    int pixel = 0;
+    int step = 1;
+#pragma unroll
+    for (int i = conv::kAxes - 1; i >= 0; --i) {
+      const Walk& walk = window.axes[i];
+      pixel += walk.Target(walk.positions.Peel(position)) * step;
+      step *= walk.target_size;
+    }
+    return position * step + pixel;
+  }
+
+  __device__ __forceinline__ void Write(int, int row, int channel, const Sums<T>& sums) const {
+    const int pixel = is_dense ? row : Pixel(row);
+    Finish(epilogue, sums, channel, data + int64_t{pixel} * pitch + channel);
+  }
+
+  T* data;
+  Window window;
+  bool is_dense;  // The positions are all the pixels.
+  int pitch;
+  conv::Epilogue<T> epilogue;
+};
+
+// Writes the product over one part of the depth, unrounded, for SumParts.
+template <typename T>
+struct PartWriter {
+  __device__ __forceinline__ void Write(int part, int row, int channel, const Sums<T>& sums) const {
+    Store(sums, data + (int64_t{part} * rows + row) * pitch + channel);
+  }
+
+  Accumulator<T>* data;
+  int rows, pitch;
 };
 
 }  // namespace tfops::cuda

@@ -1,4 +1,3 @@
-#include "cc/cuda/divisor.h"
 #include "cc/cuda/element.cuh"
 #include "cc/cuda/launch.cuh"
 #include "cc/cuda/sum_parts.h"
@@ -19,7 +18,7 @@ struct SumColumns : Kernel {
     const int sharers = kThreads / width;
     Sum sum = 0;
     if (column < size) {
-#pragma unroll 8
+#pragma unroll 4
       for (int64_t part = Thread() / width; part < count; part += sharers) {
         sum += parts[part * size + column];
       }
@@ -28,36 +27,26 @@ struct SumColumns : Kernel {
     __syncthreads();
     if (Thread() >= width || column >= size) return;
     for (int other = Thread() + width; other < kThreads; other += width) sum += shared.sums[other];
-    const auto& [bias, activation] = epilogue;
-    if (int64_t row = column; bias != nullptr) sum += static_cast<Sum>(bias[channels.Peel(row)]);
-    result[column] = static_cast<T>(Activate(activation, sum));
+    result[column] = static_cast<T>(sum);
   }
 
   const Sum* parts;
   T* result;
   int64_t count, size;
   int width;
-  conv::Epilogue<T> epilogue;
-  Divisor<int64_t> channels;
 };
 
 }  // namespace
 
 Status SumParts(DType dtype, const void* parts, int64_t count, int64_t size, void* result,
-                Context& context, const conv::Epilogue<void>& epilogue, int64_t channels) {
+                Context& context) {
   // Eight parts to a thread, down to rows of eight floats: one sector of memory.
   int width = Kernel::kThreads;
   while (width > 8 && count * width > 8 * Kernel::kThreads) width /= 2;
   return VisitElement(dtype, [&](auto zero) {
     using T = decltype(zero);
-    const SumColumns<T> kernel = {{},
-                                  static_cast<const Accumulator<T>*>(parts),
-                                  static_cast<T*>(result),
-                                  count,
-                                  size,
-                                  width,
-                                  epilogue.As<T>(),
-                                  channels};
+    const SumColumns<T> kernel = {
+        {}, static_cast<const Accumulator<T>*>(parts), static_cast<T*>(result), count, size, width};
     return Launch(context, kernel, CeilDiv(size, width));
   });
 }

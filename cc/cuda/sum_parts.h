@@ -6,15 +6,13 @@
 #include <cstdint>
 
 #include "cc/base/dtype.h"
-#include "cc/conv/epilogue.h"
 #include "cc/cuda/context.h"
 
 namespace tfops::cuda {
 
 // result[i] = the sum of parts[0..count)[i], rounded once. `parts` has the Accumulator of `dtype`.
-// An epilogue sees the result as rows of `channels`.
 Status SumParts(DType dtype, const void* parts, int64_t count, int64_t size, void* result,
-                Context& context, const conv::Epilogue<void>& epilogue = {}, int64_t channels = 1);
+                Context& context);
 
 }  // namespace tfops::cuda
 

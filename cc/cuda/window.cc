@@ -8,6 +8,10 @@
 namespace tfops::cuda {
 namespace {
 
+// Kernels add up to eight coordinates, and round counts up to whole tiles, in 32 bits.
+constexpr int64_t kMaxCoordinate = int64_t{1} << 27;
+constexpr int64_t kMaxCount = (int64_t{1} << 31) - (int64_t{1} << 20);
+
 // A stride or dilation that is never stepped over may be huge, and must not cost the fast kernels.
 conv::Axis Tamed(conv::Axis axis) {
   if (axis.output == 1) axis.stride = std::min(axis.stride, axis.input);
@@ -73,11 +77,6 @@ Status CheckFitsWindow(const conv::Problem& p) {
       return Error("an axis spans ", reach, " with its stride, dilation and padding, past ",
                    kMaxCoordinate);
     }
-  }
-  // So that a pixel's bytes can be counted in 32 bits.
-  if (const int64_t channels = std::max(p.input_channels(), p.output_channels());
-      channels > kMaxCoordinate) {
-    return Error("it has ", channels, " channels, past ", kMaxCoordinate);
   }
   const int64_t count = std::max({p.batch * p.input_pixels(), p.batch * p.output_pixels(),
                                   p.taps() * p.input_channels(), p.taps() * p.output_channels()});

@@ -4,7 +4,6 @@
 #ifndef TFOPS_CC_CUDA_WINDOW_H_
 #define TFOPS_CC_CUDA_WINDOW_H_
 
-#include <array>
 #include <vector>
 
 #include "cc/base/status.h"
@@ -12,10 +11,6 @@
 #include "cc/cuda/divisor.h"
 
 namespace tfops::cuda {
-
-// Kernels add up to thirty coordinates, and round counts up to whole tiles, in 32 bits.
-inline constexpr int64_t kMaxCoordinate = int64_t{1} << 26;
-inline constexpr int64_t kMaxCount = (int64_t{1} << 31) - (int64_t{1} << 20);
 
 // One axis of a window.
 struct Walk {
@@ -35,25 +30,7 @@ struct Walk {
   int target_size, first_target, target_step;
 };
 
-using TapPoint = std::array<int, conv::kAxes>;
-
 struct Window {
-  // Takes a count of taps apart, by axis.
-  constexpr TapPoint Tap(int index) const {
-    const int w = axes[2].taps.Peel(index);
-    const int h = axes[1].taps.Peel(index);
-    return {index, h, w};
-  }
-
-  // The pixel of the result that a position stands for.
-  constexpr int Target(int position) const {
-    const int w = axes[2].Target(axes[2].positions.Peel(position));
-    const int h = axes[1].Target(axes[1].positions.Peel(position));
-    const int d = axes[0].Target(axes[0].positions.Peel(position));
-    return ((position * axes[0].target_size + d) * axes[1].target_size + h) * axes[2].target_size +
-           w;
-  }
-
   // Both count over all axes; positions also over the batch.
   int positions;
   int taps;

@@ -21,19 +21,18 @@ def core():
     return core
 
 
-def run_all(core, cases, orders, architectures):
-    for case, order, architecture in zip(cases, cycle(orders), cycle(architectures)):
+def run_all(core, cases, orders, architecture=90):
+    for case, order in zip(cases, cycle(orders)):
         try:
             run(core, case, order, architecture)
         except (AssertionError, CoreError) as error:
-            pytest.fail(f"{case}, on sm_{architecture} with threads in {order.name} order: {error}")
+            pytest.fail(f"{case}, with threads in {order.name} order: {error}")
 
 
 @pytest.mark.parametrize("name", [name for name in suites.EMULATED if name != "sample"])
 def test_suite(core, name):
-    # Four and seven, so that each of the three passes and five dtypes meets each order and chip.
-    chips = 90, 80, 90, 75, 80, 90, 80
-    run_all(core, suites.EMULATED[name](), [*Order, Order.SHUFFLED], chips)
+    # Four, so that each of the three passes meets each order.
+    run_all(core, suites.EMULATED[name](), [*Order, Order.SHUFFLED])
 
 
 @pytest.mark.parametrize("order", Order, ids=lambda order: order.name)
@@ -41,14 +40,16 @@ def test_every_kernel_in_every_order(core, order):
     idle_kernel = core.library.tfops_idle_kernel
     idle_kernel.restype = ctypes.c_char_p
     idle_kernel()
-    for architecture in 90, 80, 75:
-        run_all(core, suites.sample(), [order], [architecture])
+    run_all(core, suites.sample(), [order])
+    # The oldest chip has less shared memory, and tensor cores for float16 alone.
+    small = [c for c in suites.sample() if isinstance(c.op, Conv) and c.op.filter[-1] < 100]
+    run_all(core, [c for c in small if c.op.filter[-2] < 72], [order], architecture=75)
     assert idle_kernel() is None
 
 
 @pytest.mark.parametrize(
     ("dtype", "architecture", "expected"),
-    [("float32", 90, 1 + 2**-12), ("tf32", 90, 1), ("tf32", 80, 1), ("tf32", 75, 1 + 2**-12)],
+    [("float32", 90, 1 + 2**-12), ("tf32", 90, 1), ("tf32", 75, 1 + 2**-12)],
 )
 def test_float32_loses_bits_only_where_tf32_is_allowed(core, dtype, architecture, expected):
     core.library.tfops_emulate(architecture, Order.FORWARD)

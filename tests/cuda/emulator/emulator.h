@@ -39,10 +39,6 @@ void Require(bool holds, const char* rule);
 void RequireAligned(const void* address, size_t alignment, const char* rule);
 bool IsShared(const void* address);
 
-// Between pointers and shared memory's own addresses.
-uint32_t SharedAddress(const void* pointer);
-const uint32_t* SharedWord(uint64_t address);
-
 // All threads of the block must arrive from the same source line.
 void Barrier(int line);
 
@@ -54,10 +50,6 @@ void Converge(WarpOperation operation, void* argument);
 void CopyAsync(void* to, const void* from, size_t bytes);
 void Commit();
 void Wait(size_t pending);
-
-// Whether this thread's landed copies were all followed by PublishToProducts.
-void PublishToProducts();
-bool HasPublished();
 
 }  // namespace tfops::emulator
 

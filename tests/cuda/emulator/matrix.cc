@@ -1,10 +1,6 @@
 #include "tests/cuda/emulator/matrix.h"
 
-#include <cuda_runtime.h>
-
-#include <cstddef>
-#include <cstring>
-#include <vector>
+#include <array>
 
 #include "tests/cuda/emulator/emulator.h"
 
@@ -12,161 +8,87 @@ namespace tfops::emulator {
 namespace {
 
 using Lanes = std::array<void*, kLanes>;
-constexpr int kRows = 16;  // Of a warp's sums.
-constexpr int kMostColumns = 128;
-constexpr int kSliceWords = 8;
+constexpr int kArea = kMatrixSide * kMatrixSide;
 
-// One slice of an operand, widened: [depth][row of A or column of B].
-class Slice {
- public:
-  explicit Slice(DType dtype) : dtype_(dtype) {}
-
-  int depth() const { return dtype_ == DType::kFloat32 ? kSliceWords : 2 * kSliceWords; }
-  const float* operator[](int depth) const { return values_[depth]; }
-
-  // A lane's words of a fragment, which has eight or sixteen outer indices.
-  void SetWords(int lane, const uint32_t* words, int outers) {
-    const int blocks = outers / 8, per_word = depth() / kSliceWords;
-    for (int i = 0; i < 2 * blocks; ++i) {
-      for (int j = 0; j < per_word; ++j) {
-        values_[(i / blocks * 4 + lane % 4) * per_word + j][i % blocks * 8 + lane / 4] =
-            Widen(words[i] >> 16 * j);
-      }
-    }
-  }
-
-  void Read(const SharedMatrix& matrix, int first, int outers) {
-    const auto field = [&](int shift) { return (matrix.descriptor >> shift & 0x3fff) * 16; };
-    const uint64_t start = field(0), slab_step = field(16), eight_lines = field(32);
-    Require(matrix.descriptor >> 46 == 1 << 16, "only the 128-byte swizzle is emulated");
-    const uint64_t size = SizeOf(dtype_), line_size = 128 / size;
-    for (int k = 0; k < depth(); ++k) {
-      for (int i = 0; i < outers; ++i) {
-        const uint64_t outer = first + i;
-        const uint64_t line = matrix.is_along_depth ? outer : k;
-        const uint64_t place = matrix.is_along_depth
-                                   ? k * size
-                                   : outer / line_size * slab_step + outer % line_size * size;
-        const uint64_t address = start + line / 8 * eight_lines + line % 8 * 128 + place;
-        const uint64_t swizzled = address ^ (address >> 3 & 0x70);
-        values_[k][i] = Widen(*SharedWord(swizzled & ~3u) >> 8 * (swizzled & 3));
-      }
-    }
-  }
-
- private:
-  // Tensor cores ignore the low 13 bits of a float.
-  float Widen(uint32_t bits) const {
-    if (dtype_ == DType::kFloat16) return static_cast<float>(BitCast<Float16>(uint16_t(bits)));
-    return BitCast<float>(dtype_ == DType::kBFloat16 ? bits << 16 : bits & ~0x1fffu);
-  }
-
-  DType dtype_;
-  float values_[2 * kSliceWords][kMostColumns];
+struct Transfer {
+  MatrixInMemory matrix;
+  float* share;
 };
 
-void Accumulate(const Slice& a, const Slice& b, int columns,
-                const std::array<float*, kLanes>& sums) {
-  for (int row = 0; row < kRows; ++row) {
-    float line[kMostColumns];
-    std::memset(line, 0, columns * sizeof(float));
-    for (int k = 0; k < a.depth(); ++k) {
-      for (int column = 0; column < columns; ++column) line[column] += a[k][row] * b[k][column];
-    }
-    for (int column = 0; column < columns; ++column) {
-      sums[row % 8 * 4 + column % 8 / 2][column / 8 * 4 + row / 8 * 2 + column % 2] += line[column];
-    }
+// Element e of a row-major matrix is number e / kLanes of lane e % kLanes.
+template <bool kIsLoad>
+void RunTransfer(const Lanes& lanes) {
+  const MatrixInMemory& matrix = static_cast<Transfer*>(lanes[0])->matrix;
+  for (void* lane : lanes) {
+    const MatrixInMemory& own = static_cast<Transfer*>(lane)->matrix;
+    Require(own.data == matrix.data && own.pitch == matrix.pitch,
+            "the lanes of a warp name different matrices");
   }
+  RequireAligned(matrix.data, 32, "a matrix is not aligned to 32 bytes");
+  // The PTX ISA's rule. A fragment is eight registers for sums and float16, and four otherwise.
+  const int fragment_bytes = !kIsLoad || matrix.dtype == DType::kFloat16 ? 32 : 16;
+  Require(matrix.pitch * SizeOf(matrix.dtype) % fragment_bytes == 0,
+          "a matrix's lines are not aligned to the size of its fragment");
+  const int64_t down = matrix.is_row_major ? matrix.pitch : 1;
+  const int64_t across = matrix.is_row_major ? 1 : matrix.pitch;
+  VisitDType(matrix.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    unsigned element = 0;
+    for (int row = 0; row < matrix.rows; ++row) {
+      for (int column = 0; column < matrix.columns; ++column, ++element) {
+        T& stored = static_cast<T*>(matrix.data)[row * down + column * across];
+        float& held = static_cast<Transfer*>(lanes[element % kLanes])->share[element / kLanes];
+        if constexpr (kIsLoad) {
+          held = static_cast<float>(stored);
+        } else {
+          stored = static_cast<T>(held);
+        }
+      }
+    }
+  });
 }
 
-void RunLoad(const Lanes& lanes) {
-  const auto load = [&](int lane) { return static_cast<MatrixLoad*>(lanes[lane]); };
-  for (int matrix = 0; matrix < 4; ++matrix) {
-    uint16_t rows[8][8];
-    for (int i = 0; i < 8; ++i) std::memcpy(rows[i], load(8 * matrix + i)->row, sizeof(rows[i]));
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const auto element = [&](int column) -> uint32_t {
-        return load(0)->transposes ? rows[column][lane / 4] : rows[lane / 4][column];
-      };
-      load(lane)->words[matrix] = element(lane % 4 * 2) | element(lane % 4 * 2 + 1) << 16;
-    }
-  }
-}
-
-void RunWarpProduct(const Lanes& lanes) {
-  const DType dtype = static_cast<WarpProduct*>(lanes[0])->dtype;
+void RunProduct(const Lanes& lanes) {
+  const auto shares = [&](int lane) { return static_cast<ProductShares*>(lanes[lane]); };
+  const DType dtype = shares(0)->dtype;
+  const int depth = shares(0)->depth;
   Require(dtype == DType::kFloat16 || settings.architecture >= 80,
           "the chip's tensor cores lack this type");
-  Slice a(dtype), b(dtype);
-  std::array<float*, kLanes> sums;
+  // Tensor cores ignore the low 13 bits of a float, which the half types have none of.
+  const auto cut = [](float value) { return BitCast<float>(BitCast<uint32_t>(value) & ~0x1fffu); };
+
+  float a[kArea], b[kArea], sums[kArea];
   for (int lane = 0; lane < kLanes; ++lane) {
-    const WarpProduct& own = *static_cast<WarpProduct*>(lanes[lane]);
-    a.SetWords(lane, own.a, kRows);
-    b.SetWords(lane, own.b.data(), 8);
-    sums[lane] = own.sums;
-  }
-  Accumulate(a, b, 8, sums);
-}
-
-// A thread's products since it began them.
-struct Queue {
-  bool is_open;
-  int warp;
-  std::vector<WarpgroupProduct> products;
-};
-std::array<Queue, kMaxThreads> queues;
-
-void RunQueues(const Lanes& lanes) {
-  const Queue& first = *static_cast<Queue*>(lanes[0]);
-  for (size_t i = 0; i < first.products.size(); ++i) {
-    const WarpgroupProduct& product = first.products[i];
-    const bool has_words = product.dtype == DType::kFloat32;
-    Slice a(product.dtype), b(product.dtype);
-    if (!has_words) a.Read(product.a, first.warp % 4 * kRows, kRows);
-    b.Read(product.b, 0, product.columns);
-    std::array<float*, kLanes> sums;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const WarpgroupProduct& own = static_cast<Queue*>(lanes[lane])->products.at(i);
-      Require(own.a.descriptor == product.a.descriptor && own.b.descriptor == product.b.descriptor,
-              "the lanes of a warp name different matrices");
-      if (has_words) a.SetWords(lane, own.a_words.data(), kRows);
-      sums[lane] = own.sums;
+    for (int i = 0; i < kMatrixSide * depth / kLanes; ++i) {
+      a[i * kLanes + lane] = cut(shares(lane)->a[i]);
+      b[i * kLanes + lane] = cut(shares(lane)->b[i]);
     }
-    Accumulate(a, b, product.columns, sums);
+    for (int i = 0; i < kArea / kLanes; ++i) sums[i * kLanes + lane] = shares(lane)->c[i];
+  }
+  for (int row = 0; row < kMatrixSide; ++row) {
+    for (int k = 0; k < depth; ++k) {
+      for (int column = 0; column < kMatrixSide; ++column) {
+        sums[row * kMatrixSide + column] += a[row * depth + k] * b[k * kMatrixSide + column];
+      }
+    }
+  }
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int i = 0; i < kArea / kLanes; ++i) shares(lane)->d[i] = sums[i * kLanes + lane];
   }
 }
 
 }  // namespace
 
-void LoadMatrices(MatrixLoad load) {
-  Require(IsShared(load.row), "a matrix is not in shared memory");
-  RequireAligned(load.row, 16, "a matrix's row is misaligned");
-  Converge(RunLoad, &load);
+void LoadMatrix(const MatrixInMemory& from, float* share) {
+  Transfer transfer = {from, share};
+  Converge(RunTransfer<true>, &transfer);
 }
 
-void Multiply(WarpProduct product) { Converge(RunWarpProduct, &product); }
-
-void BeginProducts() {
-  Require(settings.architecture == 90, "the chip has no warpgroup products");
-  Require(HasPublished(), "products may not see copies that were not published");
-  Queue& queue = queues[threadIdx.x];
-  queue.is_open = true;
-  queue.warp = static_cast<int>(threadIdx.x) / kLanes;
-  queue.products.clear();
+void StoreMatrix(const float* share, const MatrixInMemory& to) {
+  Transfer transfer = {to, const_cast<float*>(share)};  // A store only reads it.
+  Converge(RunTransfer<false>, &transfer);
 }
 
-void StartProduct(const WarpgroupProduct& product) {
-  Require(queues[threadIdx.x].is_open, "a product was started without BeginProducts");
-  queues[threadIdx.x].products.push_back(product);
-}
-
-void CommitProducts() { queues[threadIdx.x].is_open = false; }
-
-void AwaitProducts() {
-  Queue& queue = queues[threadIdx.x];
-  Require(!queue.is_open, "products were awaited but not committed");
-  Converge(RunQueues, &queue);
-  queue.products.clear();
-}
+void MultiplyAdd(ProductShares shares) { Converge(RunProduct, &shares); }
 
 }  // namespace tfops::emulator

@@ -1,51 +1,35 @@
-// The tensor cores behind include/cc/cuda/instructions.cuh, with registers and shared memory laid
-// out as the PTX ISA has them. Each struct is one lane's part in an instruction of its whole warp.
-// A dtype of float32 means TF32.
+// The warp operations behind include/mma.h. A lane's share of a matrix is an array of floats.
 #ifndef TFOPS_TESTS_CUDA_EMULATOR_MATRIX_H_
 #define TFOPS_TESTS_CUDA_EMULATOR_MATRIX_H_
 
-#include <array>
 #include <cstdint>
 
 #include "cc/base/dtype.h"
 
 namespace tfops::emulator {
 
-struct MatrixLoad {
-  const void* row;
-  bool transposes;
-  uint32_t* words;
-};
+inline constexpr int kMatrixSide = 16;
 
-void LoadMatrices(MatrixLoad load);
-
-struct WarpProduct {
+struct MatrixInMemory {
+  void* data;
   DType dtype;
-  const uint32_t* a;
-  std::array<uint32_t, 2> b;
-  float* sums;
+  int rows, columns;
+  int64_t pitch;
+  bool is_row_major;
 };
 
-void Multiply(WarpProduct product);
+void LoadMatrix(const MatrixInMemory& from, float* share);
+void StoreMatrix(const float* share, const MatrixInMemory& to);
 
-struct SharedMatrix {
-  uint64_t descriptor;
-  bool is_along_depth;
-};
-
-struct WarpgroupProduct {
+// d = a * b + c. A dtype of float32 means TF32.
+struct ProductShares {
   DType dtype;
-  std::array<uint32_t, 4> a_words;  // For TF32, in place of `a`.
-  SharedMatrix a, b;
-  int columns;
-  float* sums;
+  int depth;
+  const float *a, *b, *c;
+  float* d;
 };
 
-// Like a copy, a product happens as late as it may: when it is awaited.
-void BeginProducts();
-void StartProduct(const WarpgroupProduct& product);
-void CommitProducts();
-void AwaitProducts();
+void MultiplyAdd(ProductShares shares);
 
 }  // namespace tfops::emulator
 

@@ -46,7 +46,6 @@ struct Fibre {
   void* argument;
   std::vector<PendingCopy> copies;
   size_t committed;
-  bool has_published;
 };
 
 std::array<Fibre, kMaxThreads> fibres;
@@ -200,14 +199,6 @@ void RequireAligned(const void* address, size_t alignment, const char* rule) {
 
 bool IsShared(const void* address) { return address >= shared_begin && address < SharedEnd(); }
 
-uint32_t SharedAddress(const void* pointer) {
-  return static_cast<const std::byte*>(pointer) - shared_begin;
-}
-
-const uint32_t* SharedWord(uint64_t address) {
-  return reinterpret_cast<const uint32_t*>(shared_begin + address);
-}
-
 void Barrier(int line) {
   running->barrier_line = line;
   Pause(State::kAtBarrier);
@@ -236,13 +227,9 @@ void Wait(size_t pending) {
   auto copy = copies.begin();
   for (; copy != copies.end() && copy->group + pending < running->committed; ++copy) {
     std::memcpy(copy->to, copy->from, copy->bytes);
-    running->has_published = false;
   }
   copies.erase(copies.begin(), copy);
 }
-
-void PublishToProducts() { running->has_published = true; }
-bool HasPublished() { return running->has_published; }
 
 }  // namespace tfops::emulator
 

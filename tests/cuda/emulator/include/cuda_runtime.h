@@ -14,7 +14,6 @@
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the names are CUDA's.
 #define CUDART_VERSION 13000
 #define __CUDA_ARCH__ 900  // All code is compiled; instructions check emulator::settings.
-#define __CUDA_ARCH_FEAT_SM90_ALL
 #define __global__
 #define __device__
 #define __launch_bounds__(threads, blocks)
@@ -47,7 +46,7 @@ enum cudaMemcpyKind : uint8_t {
 };
 
 struct cudaFuncAttributes {
-  int maxThreadsPerBlock;
+  int ptxVersion;
 };
 
 struct cudaLaunchConfig_t {
@@ -86,11 +85,9 @@ cudaError_t cudaFuncSetAttribute(Function* kernel, cudaFuncAttribute, int bytes)
   return tfops::emulator::RaiseSharedLimit(reinterpret_cast<const void*>(kernel), bytes);
 }
 
-// Answers as the probe in generation.cu would, had it been compiled for the emulated chip.
 template <typename Function>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Function*) {
-  const int architecture = tfops::emulator::settings.architecture;
-  attributes->maxThreadsPerBlock = architecture == 90 ? 96 : architecture >= 80 ? 64 : 32;
+  attributes->ptxVersion = tfops::emulator::settings.architecture;
   return cudaSuccess;
 }
 
