@@ -112,7 +112,8 @@ def _time_convolutions(bench: Bench) -> None:
         torch.backends.cudnn.allow_tf32 = dtype == "tf32"
         print(f"\n{dtype + ', us':<20}" + "".join(f"{p + ', PyTorch':>26}" for p in PASSES))
         for name, layer in benchmark_layers().items():
-            kind = {1: "depthwise", layer.input[-1]: "dense"}.get(layer.filter[-2], "grouped")
+            depth = layer.filter[-2]
+            kind = "dense" if depth == layer.input[-1] else "grouped" if depth > 1 else "depthwise"
             line = f"{name:<20}"
             for pass_ in PASSES:
                 conv = replace(layer, dtype=dtype, pass_=pass_)

@@ -63,6 +63,8 @@ struct Phase {
     return {axes[0].*field, axes[1].*field, axes[2].*field};
   }
   Point taps() const { return Each(&AxisPhase::taps); }
+  // Where the stride is longer than the filter, some phases have none, and only write zeros.
+  bool HasTaps() const { return Volume(taps()) > 0; }
 
   // The size of the largest lattice.
   Point LatticeSize() const;

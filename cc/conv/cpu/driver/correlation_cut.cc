@@ -1,6 +1,7 @@
 #include "cc/conv/cpu/driver/correlation_cut.h"
 
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "cc/conv/cpu/cost.h"
@@ -20,8 +21,6 @@ bool ShouldInterleave(const Problem& problem, const std::vector<Phase>& phases) 
          phases.size() > 1 && phases.size() <= kMostInterleaved &&
          std::all_of(phases.begin(), phases.end(), is_undilated);
 }
-
-bool HasTaps(const Phase& phase) { return Volume(phase.taps()) > 0; }
 
 }  // namespace
 
@@ -69,14 +68,13 @@ void CorrelationCut::Bundle(int64_t pixels) {
   }
 }
 
-// Where the stride is longer than the filter, some phases have no taps, and only write zeros.
 bool CorrelationCut::IsBusy(const Task& task) const {
-  return interleaves() || HasTaps(phases_[task.phases.begin]);
+  return interleaves() || phases_[task.phases.begin].HasTaps();
 }
 
 int64_t CorrelationCut::BusyTasks() const {
   if (interleaves()) return tasks();
-  return tasks() / turns() * std::count_if(phases_.begin(), phases_.end(), HasTaps);
+  return tasks() / turns() * std::count_if(phases_.begin(), phases_.end(), std::mem_fn(&Phase::HasTaps));
 }
 
 // A thread that has to be woken starts late, so there are many tasks for the others to take over.
@@ -93,7 +91,7 @@ void CorrelationCut::CutFinely() {
 }
 
 // Threads that are awake start together, so this looks for the cut with which they finish first.
-// It does not reckon with packing the filter.
+// The estimate covers the last tasks, so those are not divided. It leaves out packing the filter.
 void CorrelationCut::CutEvenly() {
   const int64_t most_pixels = pixels_;
   const int64_t most_chunks = task_chunks_;

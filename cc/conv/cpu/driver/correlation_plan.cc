@@ -43,7 +43,11 @@ class CorrelationPlan final : public Plan {
       if (scratch_.target_bytes > kMostScratchBytes / 2 && cut_.HalveTargets()) continue;
       if (!cut_.HalvePixels()) return Error("one pixel's sum is too long for its workspace");
     }
-    use_.threads_are_awake&& use_.filter != FilterUse::kOnce ? cut_.CutEvenly() : cut_.CutFinely();
+    if (use_.threads_are_awake && use_.filter != FilterUse::kOnce) {
+      cut_.CutEvenly();
+    } else {
+      cut_.CutFinely();
+    }
     scratch_ = LayOutScratch();
 
     // With few bundles, packing twice costs less than a trip through memory and a barrier.
@@ -151,7 +155,7 @@ class CorrelationPlan final : public Plan {
     for (int64_t phase = 0; phase < phases(); ++phase) {
       const Bundles& bundles = cut_.bundles(phase);
       boxes = std::max(boxes, bundles.boxes());
-      if (Volume(phases_[phase].taps()) == 0) continue;
+      if (!phases_[phase].HasTaps()) continue;
       source_pixels = std::max(source_pixels, bundles.source_pixels());
       correlator_bytes = std::max(correlator_bytes, correlator_->ScratchBytes(bundles));
     }
@@ -196,7 +200,7 @@ class CorrelationPlan final : public Plan {
       for (int64_t i = 0; i < CeilDiv(channels_.sources, blocking_.sources); ++i) {
         task.block.sources = PartOf(channels_.sources, blocking_.sources, i);
         const BoxPatches<T> boxes = StageBoxes(task, cut_.bundles(phase), targets, memory);
-        if (boxes.empty() || Volume(phases_[phase].taps()) == 0) {
+        if (boxes.empty() || !phases_[phase].HasTaps()) {
           if (use_.accumulates) break;
           for (const BoxPatch<T>& box : boxes) Clear(box.target, channels.size());
           break;

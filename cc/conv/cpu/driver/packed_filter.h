@@ -33,7 +33,7 @@ class PackedFilter {
         chunk_targets_(correlator.blocking().targets) {
     for (const Phase& phase : phases) {
       Section& section = sections_.emplace_back(Section{elements_});
-      if (Volume(phase.taps()) == 0) continue;
+      if (!phase.HasTaps()) continue;
       section.slices = correlator.Slices(phase);
       section.piece_elements = RoundUp(correlator.PieceElements(phase), kStagingSlack);
       elements_ += group_blocks() * chunks() * section.slices * section.piece_elements;

@@ -52,7 +52,7 @@ class GemmCut {
   CorrelationBlocking Blocking() const {
     CorrelationBlocking blocking;
     // MC. Every bundle fetches the whole filter from beyond L2, which slows its first tile of rows.
-    // A bundle of 144 rows has 24 tiles or more, so that the slow one counts for little.
+    // A bundle of 144 rows has 18 tiles or more, so that the slow one counts for little.
     // With a kept filter, 108 rows of its deeper slices are what a 512 KiB L2 can hold.
     const int64_t pixel_bytes = groups * (sources + channels.targets) * kSizeOf<T>;
     blocking.pixels =

@@ -88,9 +88,9 @@ TFOPS_INLINE Form FormOf(const Gemm<T>& g, int64_t vectors) {
 template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
 [[gnu::noinline]] void MultiplyPanel(const Gemm<T>& g, Range rows, const T* panel, int64_t column,
                                      Stream& ahead) {
-  // With vectors of a whole cache line, a tile of C is more lines than a core can have in flight.
-  // Fetched at once they would stall a short sum, so each of its first steps fetches one row.
   constexpr bool kIsPicture = kForm == Form::kGrey || kForm == Form::kColour;
+  // Fetching a tile of C at once stalls a sum that is as short as a picture's, or any short one if
+  // a vector is a whole cache line. There each of the sum's first steps fetches one row.
   constexpr bool kFetchesSlowly =
       kIsPicture || (kForm == Form::kPlain && kVectorBytes == kCacheLineBytes);
   const int64_t a_step = kForm == Form::kAny ? g.a_step : 1;
@@ -162,7 +162,7 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
         stream.Step<kVectors>();
         add_terms(kUnroll);
       } while (b != plain_end);
-    } else if constexpr (kIsPicture) {
+    } else if constexpr (kIsPicture) {  // So few terms of B need no stream.
       constexpr int kChannels = kForm == Form::kGrey ? 1 : 3;
       g.lookahead->Take(9 * kChannels).Fetch();
       TFOPS_UNROLL

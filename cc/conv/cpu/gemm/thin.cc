@@ -26,7 +26,7 @@ class ThinCorrelator final : public Correlator<float> {
     blocking.pixels = 32 * kThinRowUnit;
     blocking.least_pixels = 2 * kThinRowUnit;
     blocking.groups = 1;
-    blocking.targets = RoundUp(channels_.targets, panel_);
+    blocking.targets = RoundUp(channels_.targets, kernels_.vector_lanes);
     blocking.staging = Staging::kClipped;
     return blocking;
   }
@@ -34,7 +34,7 @@ class ThinCorrelator final : public Correlator<float> {
   // The one piece is the whole filter, as [panel][source][column].
   int64_t Slices(const Phase&) const override { return 1; }
   int64_t PieceElements(const Phase&) const override {
-    return channels_.sources * RoundUp(channels_.targets, panel_);
+    return channels_.sources * RoundUp(channels_.targets, kernels_.vector_lanes);
   }
   void Pack(const FilterReader<float>& filter, const Phase&, Range, Range targets, int64_t,
             float* piece) const override {
