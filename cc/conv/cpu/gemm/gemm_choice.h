@@ -11,8 +11,9 @@
 
 namespace tfops::conv {
 
-// A bundle's tables of pointers stay in L1.
-inline constexpr int64_t kMostBundlePixels = 1024;
+// Setting a bundle up takes about as long as 100 of a first layer's pixels. Beyond this many that
+// counts for little, and the tables of pointers crowd the caches.
+inline constexpr int64_t kMostBundlePixels = 2048;
 // Narrow groups share a block of this many channels, so that staging copies whole cache lines.
 inline constexpr int64_t kBlockChannels = 128;
 

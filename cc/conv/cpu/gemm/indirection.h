@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "cc/conv/cpu/driver/block.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
@@ -35,8 +36,16 @@ void ForEachTarget(const Phase& phase, const BoxPatch<T>& box, Visit visit) {
 // Appends `count` pointers, `step` apart, to a table. Returns its new end.
 template <typename T>
 T** AppendPointers(T** table, T* first, int64_t step, int64_t count) {
+  // Two to a store, since a first layer's sums are so short that its tables take 5% of its time.
+  using Pair [[gnu::vector_size(2 * sizeof(T*))]] = uintptr_t;
+  const auto address = reinterpret_cast<uintptr_t>(first);
+  const uintptr_t bytes = step * sizeof(T);
+  Pair pair = {address, address + bytes};
 #pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i) table[i] = first + i * step;
+  for (int64_t i = 0; i + 1 < count; i += 2, pair += 2 * bytes) {
+    std::memcpy(static_cast<void*>(table + i), &pair, sizeof(pair));
+  }
+  if (count % 2 != 0) table[count - 1] = first + (count - 1) * step;
   return table + count;
 }
 
