@@ -87,6 +87,16 @@ TFOPS_INLINE Vec<T> Load(const T* from) {
   return v;
 }
 
+// For a vector with several uses, into each of which GCC would otherwise fold a load of its own.
+template <typename T>
+TFOPS_INLINE Vec<T> LoadOnce(const T* from) {
+  Vec<T> v = Load(from);
+#if defined(TFOPS_ISA_AVX512) || defined(TFOPS_ISA_AVX2)
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 template <typename T>
 TFOPS_INLINE void Store(Vec<T> v, T* to) {
   std::memcpy(to, &v, sizeof(v));

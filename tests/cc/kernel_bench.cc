@@ -110,6 +110,16 @@ class Bench {
     }
   }
 
+  void Bands() const {
+    const auto& kernels = Get<BandKernels>();
+    const BandCase test(kBandRows, 28, 48, {}, 0, lanes_);
+    const int64_t terms = int64_t{kBandTaps} * kBandTaps * kBandRows * 28 * 48;
+    Time("correlate 3 x 3, in bands", terms,
+         [&] { kernels.correlate(test.plane, test.filter.data(), {}, test.target.data()); });
+    Time("reduce 3 x 3, in bands", terms,
+         [&] { kernels.reduce(test.plane, test.gradient.data(), test.filter.data()); });
+  }
+
   void Winograd() const {
     constexpr int64_t kChannels = 48;
     for (const WinogradTransforms<float>& t : Get<WinogradKernels<float>>().variants) {
@@ -197,6 +207,7 @@ int main() {  // NOLINT(bugprone-exception-escape): without memory there is noth
     bench.Products();
     bench.SparseProducts();
     bench.Depthwise();
+    bench.Bands();
     bench.Winograd();
     bench.Conversions();
     bench.EpilogueGradient();

@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "cc/conv/cpu/depthwise/band_kernel.h"
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
 #include "cc/conv/cpu/gemm/dot_kernel.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
@@ -225,6 +226,28 @@ struct SlideCase {
   Integers<float> source, filter, target, gradient;
   std::vector<RowPair> pairs;
   Slide slide;
+};
+
+// A plane of `height` x `width` targets. Pixels and rows have gaps, which differ between the source
+// and the target. `padding` is that above, below, to the left and to the right.
+struct BandCase {
+  BandCase(int64_t height, int64_t width, int64_t channels, const std::array<int64_t, 4>& padding,
+           int64_t gap, int64_t lanes)
+      : columns{width + kBandTaps - 1 - padding[2] - padding[3], channels + gap, width,
+                channels + 2 * gap, padding[2]},
+        rows{height + kBandTaps - 1 - padding[0] - padding[1],
+             columns.source_size * columns.source_pitch + gap, height,
+             width * columns.target_pitch + gap, padding[0]},
+        source(rows.source_size * rows.source_pitch + RoundUp(channels, lanes) - channels),
+        filter(int64_t{kBandTaps} * kBandTaps * RoundUp(channels, lanes)),
+        bias(channels),
+        target(height * rows.target_pitch),
+        gradient(target.size() + RoundUp(channels, lanes) - channels),
+        plane{source.data(), rows, columns, channels, RoundUp(channels, lanes), false} {}
+
+  BandAxis columns, rows;
+  Integers<float> source, filter, bias, target, gradient;
+  BandedPlane plane;
 };
 
 // Rows of two runs, of which the second comes first in memory.

@@ -171,6 +171,33 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
     }
     EXPECT_EQ(test.filter.Values(), filter);
   }
+
+  static void CheckBands(const BandCase& test, Epilogue<float> epilogue) {
+    const BandedPlane& p = test.plane;
+    std::vector<float> target = test.target.Values(), filter = test.filter.Values();
+    ForEachPoint({p.rows.target_size, p.columns.target_size, p.channels}, [&](const Point& point) {
+      const auto [row, column, channel] = point;
+      const int64_t at = row * p.rows.target_pitch + column * p.columns.target_pitch + channel;
+      float sum = epilogue.bias != nullptr ? epilogue.bias[channel] : 0;
+      for (int tap = 0; tap < kBandTaps * kBandTaps; ++tap) {
+        const int64_t y = row + tap / kBandTaps - p.rows.margin;
+        const int64_t x = column + tap % kBandTaps - p.columns.margin;
+        if (y < 0 || y >= p.rows.source_size || x < 0 || x >= p.columns.source_size) continue;
+        const float value =
+            p.source[y * p.rows.source_pitch + x * p.columns.source_pitch + channel];
+        sum += value * test.filter[tap * p.filter_pitch + channel];
+        filter[tap * p.filter_pitch + channel] += value * test.gradient[at];
+      }
+      target[at] = Activate(epilogue.activation, sum);
+    });
+    Get<BandKernels>().correlate(p, test.filter.data(), epilogue, test.target.data());
+    ASSERT_EQ(test.target.Values(), target);
+    Get<BandKernels>().reduce(p, test.gradient.data(), test.filter.data());
+    for (int64_t i = 0; i < test.filter.size(); ++i) {
+      if (i % p.filter_pitch >= p.channels) filter[i] = test.filter[i];
+    }
+    ASSERT_EQ(test.filter.Values(), filter);
+  }
 };
 
 TEST_P(Kernel, Multiply) {
@@ -295,6 +322,24 @@ TEST_P(Kernel, DepthwiseRows) {
       }
     }
   }
+}
+
+TEST_P(Kernel, DepthwiseBands) {
+  int64_t variant = 0;
+  ForEachPoint({5, 16, 108}, [&](const Point& point) {
+    const int64_t height = 1 + point[0], width = 1 + point[1];
+    int64_t rest = point[2];
+    // Above the source, a whole row of targets may meet only padding.
+    const std::array padding = {TakeDigit(rest, 4), TakeDigit(rest, 3), TakeDigit(rest, 3), rest};
+    if (padding[0] + padding[1] > height + 1 || padding[2] + padding[3] > width + 1) return;
+    ++variant;
+    const int64_t channels = Lanes<float>() + variant % (Lanes<float>() + 3);
+    BandCase test(height, width, channels, padding, variant % 5 % 2, Lanes<float>());
+    test.plane.from_memory = variant % 2 == 1;
+    SCOPED_TRACE(Concat(height, " x ", width, " x ", channels, ", padding number ", point[2]));
+    CheckBands(test, {variant % 13 < 7 ? test.bias.data() : nullptr,
+                      static_cast<Activation>(variant % 17 % 3)});
+  });
 }
 
 // One tile through all five transforms, in float64, where their rounding is far below any mistake.

@@ -1,11 +1,14 @@
 // Depthwise convolution and narrow groups, where GEMM would leave most lanes idle. The usual shapes
-// run straight from the tensors on the row kernels of depthwise_kernel.h, the rest in lanewise.cc.
+// run straight from the tensors on the kernels of band_kernel.h and depthwise_kernel.h, and the
+// rest in lanewise.cc.
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <type_traits>
 
 #include "cc/base/workspace.h"
 #include "cc/conv/cpu/cost.h"
+#include "cc/conv/cpu/depthwise/band_kernel.h"
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
 #include "cc/conv/cpu/driver/plan_with.h"
 #include "cc/conv/cpu/methods.h"
@@ -38,6 +41,7 @@ class RowSlider {
  public:
   RowSlider(const Problem& problem, simd::Isa isa)
       : kernels_(simd::KernelsFor<DepthwiseKernels>(isa)),
+        bands_(simd::KernelsFor<BandKernels>(isa)),
         turns_(problem.group_inputs),
         groups_(GroupsPerBlock(problem)),
         pitch_(PaddedPitch<float>(RoundUp(groups_ * turns_, kStagingSlack))),
@@ -46,6 +50,7 @@ class RowSlider {
                      kCachedBytes) {}
 
   const DepthwiseKernels& kernels() const { return kernels_; }
+  const BandKernels& bands() const { return bands_; }
   int64_t turns() const { return turns_; }
   int64_t pitch() const { return pitch_; }
   int64_t groups() const { return groups_; }
@@ -73,52 +78,93 @@ class RowSlider {
     }
   }
 
-  // Calls visit(slide, target row, taps) for each row of targets, and each part of a filter row.
-  template <typename Target, typename Visit>
-  void ForEachRow(const Phase& phase, const Block& block, const BoxPatches<Target>& boxes,
-                  RowPair* pairs, Visit visit) const {
-    const int64_t part = EvenPart(phase.axes[2].taps, kernels_.most_taps);
-    for (const auto& [source, target, margin] : boxes) {
-      Slide slide = {phase.axes[2].taps,
-                     phase.axes[2].stride,
-                     turns_,
-                     block.groups.size() * turns_,
-                     pitch_,
-                     phase.axes[2].taps,
-                     pairs,
-                     0,
-                     source.pitch[2],
-                     source.size[2],
-                     margin[2],
-                     target.pitch[2],
-                     target.size[2]};
-      slide.from_memory = from_memory_;
-      for (int64_t d = 0; d < target.size[0]; ++d) {
-        for (int64_t h = 0; h < target.size[1]; ++h) {
-          const Point first = {d * phase.axes[0].stride - margin[0],
-                               h * phase.axes[1].stride - margin[1], 0};
-          const Range planes = Overlap(first[0], phase.axes[0].taps, source.size[0]);
-          const Range rows = Overlap(first[1], phase.axes[1].taps, source.size[1]);
-          slide.pair_count = 0;
-          for (int64_t i = planes.begin; i < planes.end; ++i) {
-            for (int64_t j = rows.begin; j < rows.end; ++j) {
-              pairs[slide.pair_count++] = {source.At({first[0] + i, first[1] + j, 0}),
-                                           i * phase.axes[1].taps + j};
-            }
-          }
-          for (int64_t tap = 0; tap < slide.filter_taps; tap += part) {
-            slide.taps = std::min(part, slide.filter_taps - tap);
-            slide.margin = margin[2] - tap;
-            slide.accumulate = tap > 0;
-            visit(slide, target.At({d, h, 0}), Range{tap, tap + slide.taps});
-          }
-        }
+  // Calls visit_plane(plane, target) for the planes that suit the band kernels. Of the others, it
+  // calls visit_row(slide, target, taps) for each row of targets, and each part of a filter row.
+  template <typename Target, typename VisitPlane, typename VisitRow>
+  void Walk(const Phase& phase, const Block& block, const BoxPatches<Target>& boxes, RowPair* pairs,
+            VisitPlane visit_plane, VisitRow visit_row) const {
+    const int64_t channels = block.groups.size() * turns_;
+    // A block's channels follow the number of threads, so they must not steer a filter gradient.
+    const bool is_wide_enough = std::is_const_v<Target> || channels >= bands_.least_channels;
+    for (const auto& box : boxes) {
+      if (is_wide_enough && SuitsBands(phase, box)) {
+        ForEachPlane(phase, channels, box, visit_plane);
+      } else {
+        ForEachRow(phase, channels, box, pairs, visit_row);
       }
     }
   }
 
  private:
+  template <typename Box>
+  bool SuitsBands(const Phase& phase, const Box& box) const {
+    const auto& [source, target, margin] = box;
+    const bool columns_meet_source =
+        source.size[2] > 0 && margin[2] < kBandTaps && target.size[2] - margin[2] <= source.size[2];
+    const bool planes_meet_source =
+        margin[0] == 0 && (target.size[0] - 1) * phase.axes[0].stride < source.size[0];
+    return turns_ == 1 && phase.taps() == Point{1, kBandTaps, kBandTaps} &&
+           phase.axes[1].stride == 1 && phase.axes[2].stride == 1 && columns_meet_source &&
+           planes_meet_source;
+  }
+
+  template <typename Box, typename Visit>
+  void ForEachPlane(const Phase& phase, int64_t channels, const Box& box, Visit visit) const {
+    const auto axis = [&](int i) {
+      return BandAxis{box.source.size[i], box.source.pitch[i], box.target.size[i],
+                      box.target.pitch[i], box.margin[i]};
+    };
+    for (int64_t d = 0; d < box.target.size[0]; ++d) {
+      const float* source = box.source.At({d * phase.axes[0].stride, 0, 0});
+      visit(BandedPlane{source, axis(1), axis(2), channels, pitch_, from_memory_},
+            box.target.At({d, 0, 0}));
+    }
+  }
+
+  template <typename Box, typename Visit>
+  void ForEachRow(const Phase& phase, int64_t channels, const Box& box, RowPair* pairs,
+                  Visit visit) const {
+    const auto& [source, target, margin] = box;
+    const int64_t part = EvenPart(phase.axes[2].taps, kernels_.most_taps);
+    Slide slide = {phase.axes[2].taps,
+                   phase.axes[2].stride,
+                   turns_,
+                   channels,
+                   pitch_,
+                   phase.axes[2].taps,
+                   pairs,
+                   0,
+                   source.pitch[2],
+                   source.size[2],
+                   margin[2],
+                   target.pitch[2],
+                   target.size[2]};
+    slide.from_memory = from_memory_;
+    for (int64_t d = 0; d < target.size[0]; ++d) {
+      for (int64_t h = 0; h < target.size[1]; ++h) {
+        const Point first = {d * phase.axes[0].stride - margin[0],
+                             h * phase.axes[1].stride - margin[1], 0};
+        const Range planes = Overlap(first[0], phase.axes[0].taps, source.size[0]);
+        const Range rows = Overlap(first[1], phase.axes[1].taps, source.size[1]);
+        slide.pair_count = 0;
+        for (int64_t i = planes.begin; i < planes.end; ++i) {
+          for (int64_t j = rows.begin; j < rows.end; ++j) {
+            pairs[slide.pair_count++] = {source.At({first[0] + i, first[1] + j, 0}),
+                                         i * phase.axes[1].taps + j};
+          }
+        }
+        for (int64_t tap = 0; tap < slide.filter_taps; tap += part) {
+          slide.taps = std::min(part, slide.filter_taps - tap);
+          slide.margin = margin[2] - tap;
+          slide.accumulate = tap > 0;
+          visit(slide, target.At({d, h, 0}), Range{tap, tap + slide.taps});
+        }
+      }
+    }
+  }
+
   const DepthwiseKernels& kernels_;
+  const BandKernels& bands_;
   int64_t turns_;
   int64_t groups_;  // In a block.
   int64_t pitch_;
@@ -164,8 +210,11 @@ class DepthwiseCorrelator final : public Correlator<float> {
 
   void Correlate(const CorrelationTask<float>& task) const override {
     const float* filter = task.filter(task.block.targets, 0);
-    slider_.ForEachRow(
+    slider_.Walk(
         task.bundles.phase(), task.block, task.boxes, Slot<RowPair>().In(task.scratch),
+        [&](const BandedPlane& plane, float* target) {
+          slider_.bands().correlate(plane, filter, task.epilogue, target);
+        },
         [&](const Slide& slide, float* target, Range taps) {
           const bool last = taps.end == slide.filter_taps;
           const auto [bias, activation] = task.epilogue;
@@ -202,11 +251,14 @@ class DepthwiseReducer final : public Reducer<float> {
     const Buffers buffers(slider_, phase);
     float* sums = buffers.sums.In(task.scratch);
     if (first) std::fill_n(sums, slider_.FilterElements(phase), 0.0f);
-    slider_.ForEachRow(phase, task.block, boxes, buffers.pairs.In(task.scratch),
-                       [&](const Slide& slide, const float* target, Range taps) {
-                         slider_.kernels().reduce(slide, target,
-                                                  sums + taps.begin * slide.filter_pitch);
-                       });
+    slider_.Walk(
+        phase, task.block, boxes, buffers.pairs.In(task.scratch),
+        [&](const BandedPlane& plane, const float* target) {
+          slider_.bands().reduce(plane, target, sums);
+        },
+        [&](const Slide& slide, const float* target, Range taps) {
+          slider_.kernels().reduce(slide, target, sums + taps.begin * slide.filter_pitch);
+        });
   }
 
   void WriteSums(const ReductionTask& task, const FilterWriter<float>& filter) const override {

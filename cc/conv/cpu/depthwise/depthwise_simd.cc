@@ -1,8 +1,8 @@
 #include "cc/base/integer.h"
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
+#include "cc/conv/cpu/depthwise/prefetch_simd.h"
 #include "cc/conv/cpu/depthwise/whole_tiles_simd.h"
 #include "cc/conv/cpu/epilogue_simd.h"
-#include "cc/simd/memory.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::conv {

@@ -5,8 +5,8 @@
 #define TFOPS_CC_CONV_CPU_DEPTHWISE_WHOLE_TILES_SIMD_H_
 
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
+#include "cc/conv/cpu/depthwise/prefetch_simd.h"
 #include "cc/conv/cpu/epilogue_simd.h"
-#include "cc/simd/memory.h"
 #include "cc/simd/vec.h"
 
 namespace tfops::simd {
@@ -22,17 +22,6 @@ TFOPS_INLINE bool HasWholeTiles(const conv::Slide& s) {
   return s.turns == 1 && !s.accumulate && s.taps <= kMostWholeTaps && s.pair_count > 0 &&
          s.channels % kLanes<float> == 0 && s.target_width >= kShortTile &&
          s.margin <= s.taps / 2 && reach - s.margin - s.source_width <= s.taps / 2;
-}
-
-// Fetches a line for each of `count` pixels; the calls for all channels together cover them. Pixels
-// that lie end to end go in order of address, which memory serves faster than a channel at a time.
-TFOPS_INLINE void PrefetchShare(const float* first, int64_t count, int64_t pitch, int64_t channel,
-                                int64_t channels) {
-  if (pitch == channels) {
-    PrefetchColumn(first + channel * count, kCacheLineBytes / kSizeOf<float>, count);
-  } else {
-    PrefetchColumn(first + channel, pitch, count);
-  }
 }
 
 // All the channels of kPixels pixels from `first` on, so that memory is walked nearly in order.

@@ -74,7 +74,8 @@ bool CorrelationCut::IsBusy(const Task& task) const {
 
 int64_t CorrelationCut::BusyTasks() const {
   if (interleaves()) return tasks();
-  return tasks() / turns() * std::count_if(phases_.begin(), phases_.end(), std::mem_fn(&Phase::HasTaps));
+  return tasks() / turns() *
+         std::count_if(phases_.begin(), phases_.end(), std::mem_fn(&Phase::HasTaps));
 }
 
 // A thread that has to be woken starts late, so there are many tasks for the others to take over.
