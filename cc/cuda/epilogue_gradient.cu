@@ -19,7 +19,7 @@ struct MaskAndSum : Kernel {
   __device__ void operator()(Shared&) const {
     int64_t part = ThreadInGrid() / kWarpSize;
     const int lane = Thread() % kWarpSize;
-    const int64_t channel = bands.Peel(part) * width + lane % width;
+    const int64_t channel = channel_blocks.Peel(part) * width + lane % width;
     const int sharers = kWarpSize / width;
     const int64_t begin = part * part_terms;
     const int64_t end = channel < channels ? std::min(begin + part_terms, terms) : 0;
@@ -62,7 +62,7 @@ struct MaskAndSum : Kernel {
   conv::Activation activation;
   int width;
   int64_t channels, terms, part_terms;
-  Divisor<int64_t> inner, bands;
+  Divisor<int64_t> inner, channel_blocks;
 };
 
 }  // namespace
@@ -75,12 +75,12 @@ Status RunEpilogueGradient(const conv::EpilogueGradientProblem& p,
   }
   int width = 1;
   while (p.inner == 1 && width < std::min<int64_t>(p.channels, kWarpSize)) width *= 2;
-  const int64_t bands = CeilDiv(p.channels, width);
+  const int64_t channel_blocks = CeilDiv(p.channels, width);
   // Enough warps to fill a large chip, and sums short enough to stay accurate.
   constexpr int64_t kWantedWarps = 8192;
   const int64_t sharers = kWarpSize / width;
   const int64_t lane_terms =
-      std::clamp<int64_t>(CeilDiv(terms * bands, kWantedWarps * sharers), 16, 4096);
+      std::clamp<int64_t>(CeilDiv(terms * channel_blocks, kWantedWarps * sharers), 16, 4096);
   const int64_t parts = CeilDiv(terms, lane_terms * sharers);
 
   return VisitElement(p.dtype, [&](auto zero) -> Status {
@@ -98,8 +98,8 @@ Status RunEpilogueGradient(const conv::EpilogueGradientProblem& p,
                                   terms,
                                   lane_terms * sharers,
                                   p.inner,
-                                  bands};
-    TFOPS_RETURN_IF_ERROR(LaunchThreads(context, kernel, parts * bands * kWarpSize));
+                                  channel_blocks};
+    TFOPS_RETURN_IF_ERROR(LaunchThreads(context, kernel, parts * channel_blocks * kWarpSize));
     return SumParts(p.dtype, sums, parts, p.channels, operands.bias_gradient, context);
   });
 }

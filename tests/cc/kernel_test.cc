@@ -190,8 +190,10 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
       }
       target[at] = Activate(epilogue.activation, sum);
     });
-    Get<BandKernels>().correlate(p, test.filter.data(), epilogue, test.target.data());
-    ASSERT_EQ(test.target.Values(), target);
+    if (p.channels >= Get<BandKernels>().least_channels) {
+      Get<BandKernels>().correlate(p, test.filter.data(), epilogue, test.target.data());
+      ASSERT_EQ(test.target.Values(), target);
+    }
     Get<BandKernels>().reduce(p, test.gradient.data(), test.filter.data());
     for (int64_t i = 0; i < test.filter.size(); ++i) {
       if (i % p.filter_pitch >= p.channels) filter[i] = test.filter[i];
@@ -333,7 +335,7 @@ TEST_P(Kernel, DepthwiseBands) {
     const std::array padding = {TakeDigit(rest, 4), TakeDigit(rest, 3), TakeDigit(rest, 3), rest};
     if (padding[0] + padding[1] > height + 1 || padding[2] + padding[3] > width + 1) return;
     ++variant;
-    const int64_t channels = Lanes<float>() + variant % (Lanes<float>() + 3);
+    const int64_t channels = 1 + variant % (2 * Lanes<float>() + 3);
     BandCase test(height, width, channels, padding, variant % 5 % 2, Lanes<float>());
     test.plane.from_memory = variant % 2 == 1;
     SCOPED_TRACE(Concat(height, " x ", width, " x ", channels, ", padding number ", point[2]));

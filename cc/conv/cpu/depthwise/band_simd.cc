@@ -14,18 +14,18 @@ using V = Vec<float>;
 // A tile's two rows share the registers with two rows of the filter and a source vector. 7 divides
 // the widths that a 224-pixel image goes through.
 constexpr int kMostPixels = kRegisters == 32 ? 7 : 4;
-// A tile reads so many more rows and columns than it has.
+// A tile reads this many more rows and columns than it has.
 constexpr int kHalo = kBandTaps - 1;
 
 struct Corner {
   int64_t top, left;
 };
 
-// All the channels of kRows x kPixels targets, so that memory is walked nearly in order.
+// All the channels of kRows x kPixels targets, so that memory is walked nearly in order. While
+// it works on the tile at `corner`, it prefetches for the one at `later`.
 template <int kRows, int kPixels>
 class Tile {
  public:
-  // Each meanwhile prefetches for the tile at `later`.
   [[gnu::noinline]] static void Correlate(const BandedPlane& plane, Corner corner, Corner later,
                                           const float* filter, Epilogue<float> epilogue,
                                           float* target) {

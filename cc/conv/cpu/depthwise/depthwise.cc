@@ -84,10 +84,12 @@ class RowSlider {
   void Walk(const Phase& phase, const Block& block, const BoxPatches<Target>& boxes, RowPair* pairs,
             VisitPlane visit_plane, VisitRow visit_row) const {
     const int64_t channels = block.groups.size() * turns_;
-    // A block's channels follow the number of threads, so they must not steer a filter gradient.
-    const bool is_wide_enough = std::is_const_v<Target> || channels >= bands_.least_channels;
+    // The two kinds of kernel sum a filter gradient in different orders. So there the choice must
+    // not depend on a block's channels, which follow the number of threads.
+    constexpr bool kIsFilterGradient = std::is_const_v<Target>;
+    const bool may_band = kIsFilterGradient || channels >= bands_.least_channels;
     for (const auto& box : boxes) {
-      if (is_wide_enough && SuitsBands(phase, box)) {
+      if (may_band && SuitsBands(phase, box)) {
         ForEachPlane(phase, channels, box, visit_plane);
       } else {
         ForEachRow(phase, channels, box, pairs, visit_row);
