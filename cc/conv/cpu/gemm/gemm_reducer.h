@@ -48,7 +48,7 @@ class GemmReducer final : public Reducer<T> {
     blocking.looks_ahead = true;
     const int64_t pixel_bytes = block.groups * (block.sources + block.targets) * kSizeOf<T>;
     blocking.pixels =
-        std::clamp<int64_t>(kBundleBytes / pixel_bytes, MostTerms(), kMostBundlePixels) *
+        std::clamp<int64_t>(BundleBytes() / pixel_bytes, MostTerms(), kMostBundlePixels) *
         blocking.granule[2];
     return blocking;
   }
@@ -144,9 +144,6 @@ class GemmReducer final : public Reducer<T> {
   }
 
  private:
-  // A bundle takes a quarter of a 512 KiB L2, and so does the next while it is prefetched.
-  static constexpr int64_t kBundleBytes = 128 * kKiB;
-
   struct Buffers {
     Buffers(const Bundles& bundles, const BlockSize& most, int64_t panel, bool paired)
         : rows(Volume(bundles.phase().taps()) * most.sources),
@@ -169,6 +166,11 @@ class GemmReducer final : public Reducer<T> {
     Slot<T> source_words;
     Slot<T> panels;
   };
+
+  // A bundle takes a quarter of L2, and so does the next while it is prefetched. Bundles set the
+  // order of the sum, so that size goes by the instruction set: 512 KiB, or with wide vectors 1
+  // MiB.
+  int64_t BundleBytes() const { return (HasNarrowVectors() ? 128 : 256) * kKiB; }
 
   // Each term takes a cache line of A, which the next tile of rows needs again. Narrow vectors
   // leave no time to fetch it twice, so with them a slice of A and a panel of B must fit in L1
