@@ -9,6 +9,7 @@
 #include "cc/conv/cpu/convolve.h"
 #include "cc/conv/cpu/exchange.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
+#include "cc/conv/cpu/gemm/picture.h"
 #include "cc/conv/cpu/gemm/thin.h"
 #include "cc/conv/cpu/reshape.h"
 #include "tests/cc/conv_support.h"
@@ -64,6 +65,27 @@ TEST(Conv, AFilterGradientIgnoresANanThatNoWindowReads) {
                        {x.data(), dy.data(), dw.data()}, simd::SupportedIsas().back(), host)
                   .ok());
   EXPECT_EQ(std::count(dw.begin(), dw.begin() + 32, 2900.0f), 32);
+}
+
+TEST(Conv, Pictures) {
+  for (const Layer& layer :
+       {Layer{2, {45, 71}, {3, 3}, 3, 37, 2, 1}, Layer{1, {32, 34}, {3, 3}, 3, 16, 2, 1},
+        Layer{3, {1, 29}, {3, 3}, 1, 32, 1, 1}, Layer{1, {9, 700}, {3, 3}, 3, 192},
+        Layer{2, {21, 23}, {3, 3}, 24, 3, 1, 1}}) {
+    const Pass pass = layer.outputs == 3 ? Pass::kInputGradient : Pass::kForward;
+    for (const auto& [dtype, layout] : {std::pair{DType::kFloat32, Layout::kChannelsLast},
+                                        {DType::kFloat32, Layout::kChannelsFirst},
+                                        {DType::kBFloat16, Layout::kChannelsLast}}) {
+      const Problem problem = *layer.ToProblem(dtype, layout);
+      VisitDType(dtype, [&](auto zero) {
+        const PassTester<decltype(zero)> tester(problem, pass, Data::kNormal);
+        for (const simd::Isa isa : simd::SupportedIsas()) {
+          EXPECT_TRUE(RunsOnPicture(problem, pass, {isa}));
+          EXPECT_TRUE(tester.Check(Algorithm::kGemm, isa, {1, 7}));
+        }
+      });
+    }
+  }
 }
 
 TEST(Conv, ThinLayers) {

@@ -110,6 +110,14 @@ class Bench {
     }
   }
 
+  void Pictures() const {
+    for (const int64_t sources : {1, kColours}) {
+      const PictureCase test(sources, 32, 1, 48, {0, kPictureTaps}, 1, 1);
+      Time(Concat("picture 48 x 32 x ", 9 * sources), sources * 9 * 48 * 32,
+           [&] { Get<PictureKernels>().correlate(test.row); });
+    }
+  }
+
   void Bands() const {
     const auto& kernels = Get<BandKernels>();
     const BandCase test(kBandRows, 28, 48, {}, 0, lanes_);
@@ -206,6 +214,7 @@ int main() {  // NOLINT(bugprone-exception-escape): without memory there is noth
     const tfops::conv::Bench bench(isa);
     bench.Products();
     bench.SparseProducts();
+    bench.Pictures();
     bench.Depthwise();
     bench.Bands();
     bench.Winograd();

@@ -11,6 +11,7 @@
 #include "cc/conv/cpu/depthwise/depthwise_kernel.h"
 #include "cc/conv/cpu/gemm/dot_kernel.h"
 #include "cc/conv/cpu/gemm/gemm_kernel.h"
+#include "cc/conv/cpu/gemm/picture_kernel.h"
 #include "cc/conv/cpu/gemm/scatter_kernel.h"
 #include "cc/conv/cpu/gemm/sparse_kernel.h"
 #include "cc/conv/cpu/gemm/strip_kernel.h"
@@ -248,6 +249,34 @@ struct BandCase {
   BandAxis columns, rows;
   Integers<float> source, filter, bias, target, gradient;
   BandedPlane plane;
+};
+
+// One row of targets, which lie a channel apart. It has `before` and `after` pixels of padding.
+struct PictureCase {
+  PictureCase(int64_t sources, int64_t targets, int64_t stride, int64_t width, Range filter_rows,
+              int64_t before, int64_t after)
+      : source_width((width - 1) * stride + kPictureTaps - before - after),
+        source(filter_rows.size() * source_width * sources),
+        filter(sources * targets * kPictureTaps * kPictureTaps),
+        bias(targets),
+        target(width * (targets + 1) - 1),
+        row{sources,
+            targets,
+            stride,
+            filter_rows,
+            source.data(),
+            source_width * sources,
+            source_width,
+            before,
+            filter.data(),
+            target.data(),
+            targets + 1,
+            width,
+            {}} {}
+
+  int64_t source_width;
+  Integers<float> source, filter, bias, target;
+  PictureRow row;
 };
 
 // Rows of two runs, of which the second comes first in memory.

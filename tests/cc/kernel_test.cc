@@ -172,6 +172,27 @@ class Kernel : public testing::TestWithParam<simd::Isa> {
     EXPECT_EQ(test.filter.Values(), filter);
   }
 
+  static void CheckPicture(const PictureCase& test) {
+    const PictureRow& r = test.row;
+    std::vector<float> expected = test.target.Values();
+    for (int64_t i = 0; i < r.target_width * r.targets; ++i) {
+      const int64_t pixel = i / r.targets, channel = i % r.targets;
+      float sum = r.epilogue.bias != nullptr ? r.epilogue.bias[channel] : 0;
+      ForEachPoint({r.filter_rows.size(), kPictureTaps, r.sources}, [&](const Point& term) {
+        const auto [row, tap, source] = term;
+        const int64_t x = pixel * r.stride + tap - r.margin;
+        if (x < 0 || x >= r.source_width) return;
+        const int64_t weight =
+            ((r.filter_rows.begin + row) * kPictureTaps + tap) * r.sources + source;
+        sum += r.source[row * r.source_row_pitch + x * r.sources + source] *
+               r.filter[weight * r.targets + channel];
+      });
+      expected[pixel * r.target_pitch + channel] = Activate(r.epilogue.activation, sum);
+    }
+    Get<PictureKernels>().correlate(r);
+    ASSERT_EQ(test.target.Values(), expected);
+  }
+
   static void CheckBands(const BandCase& test, Epilogue<float> epilogue) {
     const BandedPlane& p = test.plane;
     std::vector<float> target = test.target.Values(), filter = test.filter.Values();
@@ -306,6 +327,25 @@ TEST_P(Kernel, Strips) {
       }
       kernels.multiply(test.product);
       ASSERT_EQ(test.c.Values(), expected) << rows << " x " << test.columns << " x " << depth;
+    }
+  }
+}
+
+TEST_P(Kernel, Pictures) {
+  constexpr std::array<Range, 4> kFilterRows = {{{0, 3}, {1, 3}, {0, 2}, {1, 2}}};
+  for (int64_t width = 1; width <= 30; ++width) {
+    for (int64_t options = 0; options < 64; ++options) {
+      int64_t rest = options;
+      const int64_t sources = TakeDigit(rest, 2) == 0 ? 1 : kColours;
+      const int64_t stride = 1 + TakeDigit(rest, 2);
+      const int64_t before = TakeDigit(rest, 2), after = TakeDigit(rest, 2);
+      const int64_t variant = 64 * width + options;
+      const int64_t targets = Lanes<float>() + variant % (3 * Lanes<float>() + 1);
+      PictureCase test(sources, targets, stride, width, kFilterRows.at(rest), before, after);
+      test.row.epilogue = {variant % 5 < 3 ? test.bias.data() : nullptr,
+                           static_cast<Activation>(variant % 3)};
+      SCOPED_TRACE(Concat(width, " x ", targets, ", options ", options));
+      CheckPicture(test);
     }
   }
 }

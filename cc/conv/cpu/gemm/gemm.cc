@@ -9,6 +9,7 @@
 #include "cc/conv/cpu/gemm/deep.h"
 #include "cc/conv/cpu/gemm/gemm_correlator.h"
 #include "cc/conv/cpu/gemm/gemm_reducer.h"
+#include "cc/conv/cpu/gemm/picture.h"
 #include "cc/conv/cpu/gemm/strip_reducer.h"
 #include "cc/conv/cpu/gemm/thin.h"
 #include "cc/conv/cpu/methods.h"
@@ -47,6 +48,7 @@ Result<double> GemmCost(const Problem& problem, Pass pass, simd::Isa isa, Filter
 Result<std::unique_ptr<Plan>> PlanGemm(const Problem& problem, Pass pass, const Machine& machine) {
   if (RunsDeep(problem, pass, machine)) return PlanDeep(problem, machine);
   if (RunsThin(problem, pass, machine)) return PlanThin(problem, pass, machine);
+  if (RunsOnPicture(problem, pass, machine)) return PlanPicture(problem, pass, machine);
   if (pass == Pass::kFilterGradient && PacksStrips(problem, machine.isa))
     return PlanStrips(problem, machine);
   return PlanWith<GemmCorrelator, GemmReducer>(problem, pass, machine);

@@ -61,24 +61,17 @@ TFOPS_INLINE Stream StreamFor(const Gemm<T>& g, const T* panel, int64_t tiles) {
           CeilDiv(kUnroll * g.b_step * kSizeOf<T>, tiles)};
 }
 
-// What a kernel may take for granted about a sum. Those after kDense are dense too, and have no
-// need to pause for the lookahead.
+// What a kernel may take for granted about a sum. Each assumes all that the one before does.
 enum class Form : uint8_t {
   kAny,
-  kDense,   // Neither A nor B has gaps between the terms of a stretch.
-  kPlain,   // One stretch of whole unrolled steps.
-  kGrey,    // A 3 x 3 filter on a picture, whose three stretches of 3 terms
-  kColour,  // or of 9 take little longer to sum than to loop over.
+  kDense,  // Neither A nor B has gaps between the terms of a stretch.
+  kPlain,  // One stretch of whole unrolled steps, which has no need to pause for the lookahead.
 };
 
 template <typename T>
 TFOPS_INLINE Form FormOf(const Gemm<T>& g, int64_t vectors) {
   if (g.a_step != 1 || g.b_step != vectors * kLanes<T>) return Form::kAny;
   const int64_t terms = g.stretches->count;
-  if (g.stretch_count == 3 && g.stretches[1].count == terms && g.stretches[2].count == terms) {
-    if (terms == 3) return Form::kGrey;
-    if (terms == 9) return Form::kColour;
-  }
   const bool pauses = terms > g.lookahead->period();
   return g.stretch_count == 1 && terms % kUnroll == 0 && !pauses ? Form::kPlain : Form::kDense;
 }
@@ -88,11 +81,9 @@ TFOPS_INLINE Form FormOf(const Gemm<T>& g, int64_t vectors) {
 template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
 [[gnu::noinline]] void MultiplyPanel(const Gemm<T>& g, Range rows, const T* panel, int64_t column,
                                      Stream& ahead) {
-  constexpr bool kIsPicture = kForm == Form::kGrey || kForm == Form::kColour;
-  // Fetching a tile of C at once stalls a sum that is as short as a picture's, or any short one if
-  // a vector is a whole cache line. There each of the sum's first steps fetches one row.
-  constexpr bool kFetchesSlowly =
-      kIsPicture || (kForm == Form::kPlain && kVectorBytes == kCacheLineBytes);
+  // With vectors of a whole cache line, a tile of C is more lines than a core can have in flight.
+  // Fetched at once they would stall a short sum, so each of its first steps fetches one row.
+  constexpr bool kFetchesSlowly = kForm == Form::kPlain && kVectorBytes == kCacheLineBytes;
   const int64_t a_step = kForm == Form::kAny ? g.a_step : 1;
   const int64_t b_step = kForm == Form::kAny ? g.b_step : kVectors * kLanes<T>;
   const int64_t plain_first = g.a_offset + g.stretches->first;
@@ -162,15 +153,6 @@ template <typename T, int kRows, int kVectors, bool kPairs, Form kForm>
         stream.Step<kVectors>();
         add_terms(kUnroll);
       } while (b != plain_end);
-    } else if constexpr (kIsPicture) {  // So few terms of B need no stream.
-      constexpr int kChannels = kForm == Form::kGrey ? 1 : 3;
-      g.lookahead->Take(9 * kChannels).Fetch();
-      TFOPS_UNROLL
-      for (int tap = 0; tap < 9; ++tap) {
-        if (tap % 3 == 0) k = g.a_offset + g.stretches[tap / 3].first;
-        if (tap < kRows) fetch_row(tap);
-        add_terms(kChannels);
-      }
     } else {
       const Stretch* stretch = g.stretches;
       do {
@@ -207,15 +189,7 @@ void Multiply(const Gemm<T>& g) {
           if (form == Form::kPlain)
             return MultiplyPanel<T, kRows, kVectors, kPairs, Form::kPlain>(g, rows, panel, column,
                                                                            stream);
-          if constexpr (!kPairs && kRows == TileRows(kVectors)) {
-            if (form == Form::kGrey)
-              return MultiplyPanel<T, kRows, kVectors, kPairs, Form::kGrey>(g, rows, panel, column,
-                                                                            stream);
-            if (form == Form::kColour)
-              return MultiplyPanel<T, kRows, kVectors, kPairs, Form::kColour>(g, rows, panel,
-                                                                              column, stream);
-          }
-          if (form != Form::kAny)
+          if (form == Form::kDense)
             return MultiplyPanel<T, kRows, kVectors, kPairs, Form::kDense>(g, rows, panel, column,
                                                                            stream);
         }
