@@ -70,9 +70,9 @@ TEST(Conv, AFilterGradientIgnoresANanThatNoWindowReads) {
 TEST(Conv, Pictures) {
   for (const Layer& layer :
        {Layer{2, {45, 71}, {3, 3}, 3, 37, 2, 1}, Layer{1, {32, 34}, {3, 3}, 3, 16, 2, 1},
-        Layer{3, {1, 29}, {3, 3}, 1, 32, 1, 1}, Layer{1, {9, 700}, {3, 3}, 3, 192},
-        Layer{2, {21, 23}, {3, 3}, 24, 3, 1, 1}}) {
-    const Pass pass = layer.outputs == 3 ? Pass::kInputGradient : Pass::kForward;
+        Layer{3, {3, 13}, {3, 3}, 1, 32, 1, 1}, Layer{1, {9, 700}, {3, 3}, 3, 192},
+        Layer{2, {21, 23}, {3, 3}, 24, 3, 1, 1}, Layer{2, {20, 37}, {3, 3}, 17, 1, 1, 1}}) {
+    const Pass pass = layer.outputs <= 3 ? Pass::kInputGradient : Pass::kForward;
     for (const auto& [dtype, layout] : {std::pair{DType::kFloat32, Layout::kChannelsLast},
                                         {DType::kFloat32, Layout::kChannelsFirst},
                                         {DType::kBFloat16, Layout::kChannelsLast}}) {

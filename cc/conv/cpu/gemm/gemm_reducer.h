@@ -168,8 +168,8 @@ class GemmReducer final : public Reducer<T> {
   };
 
   // A bundle takes a quarter of L2, and so does the next while it is prefetched. Bundles set the
-  // order of the sum, so that size goes by the instruction set: 512 KiB, or with wide vectors 1
-  // MiB.
+  // order of the sum, so this does not ask the machine. It assumes an L2 of 512 KiB with narrow
+  // vectors, and of twice that with wide ones.
   int64_t BundleBytes() const { return (HasNarrowVectors() ? 128 : 256) * kKiB; }
 
   // Each term takes a cache line of A, which the next tile of rows needs again. Narrow vectors

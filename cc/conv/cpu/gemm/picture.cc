@@ -9,7 +9,7 @@
 namespace tfops::conv {
 namespace {
 
-// Every tile reads the whole filter, which with more would not stay in L1.
+// The whole filter is read for every few pixels. In colour, this many targets fill most of L1.
 constexpr int64_t kMostTargets = 192;
 
 class PictureCorrelator final : public Correlator<float> {
@@ -66,7 +66,8 @@ class PictureCorrelator final : public Correlator<float> {
   int64_t level2_bytes_;
 };
 
-// Whether the pass's sources have at most a pixel of padding on either side, and make one phase.
+// The kernel takes at most a pixel of padding on either side. An input gradient pads its sources by
+// two less the layer's own padding, and with a stride it would have several phases.
 bool Suits(const Axis& axis, Pass pass) {
   if (axis.filter != kPictureTaps || axis.dilation != 1 || axis.stride > kMostPictureStride)
     return false;
@@ -82,8 +83,8 @@ bool RunsOnPicture(const Problem& problem, Pass pass, const Machine& machine) {
   const Channels channels(problem, pass);
   const auto& [depth, height, width] = problem.axes;
   const bool is_flat = depth.input == 1 && depth.filter == 1 && !depth.is_padded();
-  // Narrower rows are mostly short tiles, while the general product's tiles span rows.
-  constexpr int64_t kLeastWidth = 16;
+  // Narrower rows may be all short tiles, while the general product's tiles span rows.
+  constexpr int64_t kLeastWidth = 12;
   return problem.dtype != DType::kFloat64 && problem.groups == 1 &&
          (channels.sources == 1 || channels.sources == kColours) &&
          channels.targets >= VectorLanes(problem, machine.isa) &&
