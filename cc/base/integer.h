@@ -12,6 +12,7 @@ inline constexpr int64_t kCacheLineBytes = 64;
 
 template <typename T>
 inline constexpr int64_t kSizeOf = sizeof(T);
+inline constexpr int64_t kLineFloats = kCacheLineBytes / kSizeOf<float>;
 
 // These take a >= 0 and b > 0.
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }

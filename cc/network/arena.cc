@@ -126,17 +126,15 @@ class Shelves {
 
   // These two are for when all values have been placed.
   int64_t Offset(int shelf, int64_t floats) const {
-    return Begin(shelf) + (sizes_[shelf] - floats) / 2 / kLine * kLine;
+    return Begin(shelf) + (sizes_[shelf] - floats) / 2 / kLineFloats * kLineFloats;
   }
   int64_t end() const { return Begin(static_cast<int>(sizes_.size())); }
 
  private:
-  static constexpr int64_t kLine = kCacheLineBytes / kSizeOf<float>;
-
   // With a line between them, tensors that a kernel walks side by side use different cache sets.
   int64_t Begin(int shelf) const {
     int64_t begin = 0;
-    for (int i = 0; i < shelf; ++i) begin += RoundUp(sizes_[i], kLine) + kLine;
+    for (int i = 0; i < shelf; ++i) begin += RoundUp(sizes_[i], kLineFloats) + kLineFloats;
     return begin;
   }
 

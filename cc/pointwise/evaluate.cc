@@ -58,7 +58,7 @@ class Evaluator {
         inputs_(static_cast<int>(problem.inputs.size())),
         values_(inputs_ + static_cast<int>(problem.steps.size())),
         steps_(Places(problem)),
-        pitch_(RoundUp(blocks_.most_points(), kCacheLineBytes / kSizeOf<float>)),
+        pitch_(RoundUp(blocks_.most_points(), kLineFloats)),
         totals_pitch_(RoundUp(Elements(problem.sum_shape), kCacheLineBytes / kSizeOf<double>)) {
     places_ = scratch_.Reserve<void*>(Places(problem));
     links_ = scratch_.Reserve<Link>(

@@ -13,7 +13,7 @@ inline namespace TFOPS_ISA_NAMESPACE {
 TFOPS_INLINE void PrefetchShare(const float* first, int64_t count, int64_t pitch, int64_t channel,
                                 int64_t channels) {
   if (pitch == channels) {
-    PrefetchColumn(first + channel * count, kCacheLineBytes / kSizeOf<float>, count);
+    PrefetchColumn(first + channel * count, kLineFloats, count);
   } else {
     PrefetchColumn(first + channel, pitch, count);
   }

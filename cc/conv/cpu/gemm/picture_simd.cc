@@ -12,7 +12,6 @@ using V = Vec<float>;
 // In pixels, which have two vectors of sums each. Short tiles, and then single pixels, end a row.
 constexpr int kLongTile = kSums / 2;
 constexpr int kShortTile = 4;
-constexpr int64_t kLine = kCacheLineBytes / kSizeOf<float>;
 
 // kPixels targets from `first` on, in kVectors of channels from `channel` on. Meanwhile it fetches
 // as much of the next tile's target, from `ahead` on.
@@ -23,7 +22,8 @@ TFOPS_INLINE void CorrelateTile(const PictureRow& r, int64_t first, int64_t chan
   constexpr int kLast = (kPixels - 1) * kStride + kPictureTaps - 1;  // Of its source pixels.
   constexpr int kRowTerms = kPictureTaps * kSources;
   // Each row of the filter fetches a third, a little with each term.
-  constexpr int64_t kLines = CeilDiv(kLanes<float> * kPixels * kVectors, kPictureTaps * kLine);
+  constexpr int64_t kLines =
+      CeilDiv(kLanes<float> * kPixels * kVectors, kPictureTaps * kLineFloats);
   const int64_t left = first * kStride - r.margin;
   const int64_t targets = r.targets;
   int64_t channels[kVectors];
@@ -44,7 +44,7 @@ TFOPS_INLINE void CorrelateTile(const PictureRow& r, int64_t first, int64_t chan
     TFOPS_UNROLL
     for (int term = 0; term < kRowTerms; ++term, weights += targets) {
       TFOPS_UNROLL
-      for (int line = term; line < kLines; line += kRowTerms, ahead += kLine)
+      for (int line = term; line < kLines; line += kRowTerms, ahead += kLineFloats)
         __builtin_prefetch(ahead);
       TFOPS_OPAQUE(weights);
       TFOPS_OPAQUE(second);
@@ -64,8 +64,8 @@ TFOPS_INLINE void CorrelateTile(const PictureRow& r, int64_t first, int64_t chan
     }
     second += r.source_row_pitch;
     // Two rows down lies what the next row of targets will be the first to read.
-    PrefetchColumn(second + r.source_row_pitch, kLine,
-                   CeilDiv(int64_t{kPixels} * kStride * kSources, kLine));
+    PrefetchColumn(second + r.source_row_pitch, kLineFloats,
+                   CeilDiv(int64_t{kPixels} * kStride * kSources, kLineFloats));
   } while (--rows > 0);
 
   const auto [bias, activation] = r.epilogue;

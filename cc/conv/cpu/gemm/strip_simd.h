@@ -11,7 +11,6 @@ namespace tfops::simd {
 inline namespace TFOPS_ISA_NAMESPACE {
 
 inline constexpr int64_t kWidth = kLanes<float>;
-inline constexpr int64_t kLineFloats = kCacheLineBytes / kSizeOf<float>;
 
 // A panel of B then takes at most 24 KiB of L1, and the strips of A pass through the rest.
 inline constexpr int64_t kMostDepth = kVectorBytes == 64 ? 128 : 208;
